@@ -1,0 +1,45 @@
+"""Arrays on disk: safetensors files, read through a memory map."""
+
+import json
+import math
+import mmap
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Arrays = Mapping[str, Array]
+
+# numpy has no bfloat16, so those tensors come as their raw bits.
+_TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "I64": "<i8", "I32": "<i4", "U32": "<u4", "U8": "u1"}
+
+
+def pack_arrays(arrays: Arrays) -> bytes:
+    return safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
+
+
+def map_arrays(path: Path) -> dict[str, Array]:
+    """Read-only views of a file's arrays, mapped for as long as one of them lives.
+
+    The safetensors library copies each tensor that it reads, so the header is read here.
+    Raises `ValueError` if the file is not whole.
+    """
+    with path.open("rb") as file:
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    start = 8 + int.from_bytes(data[:8], "little")
+    if start > len(data):
+        raise ValueError("its header is longer than the file")
+    try:
+        return {
+            name: np.frombuffer(
+                data, _TYPES[entry["dtype"]], math.prod(entry["shape"]), start + entry["data_offsets"][0]
+            ).reshape(entry["shape"])
+            for name, entry in json.loads(data[8:start]).items()
+            if name != "__metadata__"
+        }
+    except (AttributeError, LookupError, TypeError) as error:
+        raise ValueError(f"its header has an unsupported entry: {error}") from None

@@ -1,0 +1,17 @@
+"""The errors that a user can cause or mend. Each message names the place, the cause and the way out."""
+
+
+class AgentxError(Exception):
+    """Base of every error that agentx raises on purpose."""
+
+
+class InputError(AgentxError):
+    """A file, model, option or request cannot be used."""
+
+
+class BundleError(AgentxError):
+    """A bundle is missing, damaged, or from a newer release."""
+
+
+class PlanError(AgentxError):
+    """The model gave no valid plan for this request. The agent can go on to the next one."""

@@ -1,0 +1,73 @@
+"""References: values that stand for (part of) an earlier call's result.
+
+Native JSON writes a reference as a string and escapes text that looks like one. `decode` tells the two apart
+once, so that no other code needs the rule.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from agentx.artifacts.records import Call, Json
+
+PATH = r"(?:\.[\w-]+|\[[0-9]+\])*"
+REFERENCE = re.compile(rf"\$([1-9][0-9]{{0,8}})({PATH})")
+_ESCAPED = re.compile(r"\${2,}[0-9]")
+
+
+@dataclass(frozen=True)
+class Reference:
+    call: int  # counted from 1
+    path: str = ""
+
+    def __repr__(self) -> str:
+        return f"${self.call}{self.path}"
+
+
+def decode(value: Json, earlier: int) -> Json:
+    """Native JSON as plain text and `Reference`s, for a call that has `earlier` calls before it."""
+
+    def leaf(item: Json) -> Json:
+        if not isinstance(item, str):
+            return item
+        return item[1:] if _ESCAPED.match(item) else _reference(item, earlier) or item
+
+    return _map(value, leaf)
+
+
+def encode(value: Json, earlier: int) -> Json:
+    """The inverse of `decode`. Text gains a `$` only where it would be misread without."""
+
+    def leaf(item: Json) -> Json:
+        if isinstance(item, Reference):
+            return repr(item)
+        return f"${item}" if isinstance(item, str) and (_ESCAPED.match(item) or _reference(item, earlier)) else item
+
+    return _map(value, leaf)
+
+
+def references(value: Json) -> Iterator[Reference]:
+    """The references at any depth of a decoded value."""
+    if isinstance(value, Reference):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from references(item)
+
+
+def dependencies(calls: Sequence[Call]) -> list[set[int]]:
+    """For each call, the indices of the calls whose results it uses."""
+    return [{found.call - 1 for found in references(decode(call.arguments, i))} for i, call in enumerate(calls)]
+
+
+def _reference(text: str, earlier: int) -> Reference | None:
+    match = REFERENCE.fullmatch(text)
+    return Reference(int(match[1]), match[2]) if match and int(match[1]) <= earlier else None
+
+
+def _map(value: Json, leaf: Callable[[Json], Json]) -> Json:
+    if isinstance(value, dict):
+        return {key: _map(item, leaf) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_map(item, leaf) for item in value]
+    return leaf(value)

@@ -1,0 +1,100 @@
+"""The seam between agentx and an inference library."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from agentx.artifacts.arrays import Array
+
+
+@dataclass(frozen=True)
+class KV:
+    """The attention state of a span of tokens, as float16. `width` is KV heads times head size."""
+
+    keys: Array  # layers x tokens x width, rotated to their positions
+    values: Array  # layers x width x tokens
+
+    def after(self, skipped: int) -> "KV":
+        return KV(self.keys[:, skipped:], self.values[:, :, skipped:])
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    context: int
+    rollback: bool  # whether `truncate` keeps the tokens before the cut
+    kv_layout: str | None  # what `save` and `load` exchange, or None where they cannot work
+    kv_bytes_per_token: int
+
+
+class Tokenizer(Protocol):
+    @property
+    def pieces(self) -> Sequence[bytes]:
+        """Each token's bytes."""
+
+    @property
+    def controls(self) -> frozenset[int]:
+        """The tokens that structure a chat, which text must never turn into."""
+
+    def text(self, text: str) -> list[int]:
+        """Tokens for text from users and tools."""
+
+    def markup(self, text: str) -> list[int]:
+        """Tokens for a chat template's own text, control tokens included."""
+
+
+class Engine(Protocol):
+    """One sequence of tokens and its KV. One owner uses it at a time."""
+
+    @property
+    def capabilities(self) -> Capabilities: ...
+
+    @property
+    def held(self) -> Sequence[int]:
+        """The tokens whose KV is in place."""
+
+    def feed(self, tokens: Sequence[int], outputs: Sequence[int] = ()) -> Array:
+        """Append tokens. Gives a row of logits for each of the ascending indices `outputs`, valid until the next call."""
+
+    def truncate(self, length: int) -> None:
+        """Hold at most `length` tokens. Without rollback, a cut leaves none."""
+
+    def save(self, start: int, end: int) -> KV: ...
+
+    def load(self, tokens: Sequence[int], kv: KV) -> None:
+        """Append tokens whose KV was saved at this position."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    name: str
+    quantisation: str
+    context: int  # the length that it was trained for
+    chat_template: str | None
+    bos: str
+    eos: str
+    adds_bos: bool
+    stops: frozenset[int]  # the tokens that end a reply
+
+
+class Model(Protocol):
+    """Loaded weights, which several engines can share."""
+
+    @property
+    def facts(self) -> ModelFacts: ...
+
+    @property
+    def tokenizer(self) -> Tokenizer: ...
+
+    @property
+    def modes(self) -> Sequence[str]:
+        """Ways to run that differ in speed and rounding alone. The compiler uses the first."""
+
+    @property
+    def setup(self) -> str:
+        """The library's build, the device and the threads: what speed depends on besides the weights."""
+
+    def engine(self, context: int, mode: str) -> Engine: ...
+
+    def close(self) -> None: ...
