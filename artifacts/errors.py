@@ -13,5 +13,9 @@ class BundleError(AgentxError):
     """A bundle is missing, damaged, or from a newer release."""
 
 
+class DamagedManifestError(BundleError):
+    """A bundle's manifest cannot be read."""
+
+
 class PlanError(AgentxError):
     """The model gave no valid plan for this request. The agent can go on to the next one."""

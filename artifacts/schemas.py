@@ -26,16 +26,9 @@ class Signature:
     def of(cls, tool: Tool) -> "Signature":
         schema = clean(tool.parameters)
         top = flatten(schema, schema)
-        properties = dict(top.get("properties", {}))
-        for branch in _branches(top, schema):
-            for name, value in branch.get("properties", {}).items():
-                if name not in top.get("properties", {}):
-                    properties[name] = {"anyOf": [properties[name], value]} if name in properties else value
-        required = top.get("required", [])
-        properties |= {name: {} for name in required if name not in properties}
         # JSON Schema allows unnamed arguments by default, but a tool that does not ask for them means to take none.
         is_open = top.get("additionalProperties", False) is not False or bool(top.get("patternProperties"))
-        return cls(schema, properties, frozenset(required), is_open)
+        return cls(schema, named_properties(top, schema), frozenset(top.get("required", [])), is_open)
 
 
 def clean(schema: Json) -> Json:
@@ -101,6 +94,32 @@ def flatten(schema: Json, root: Schema, hops: int = 0) -> Schema:
             else:
                 merged.setdefault(key, value)
     return merged
+
+
+def named_properties(flat: Schema, root: Schema) -> dict[str, Json]:
+    """Every property that a flattened schema or one of its branches names, in the order in which plans write them."""
+    own = flat.get("properties", {})
+    properties = dict(own)
+    for branch in _branches(flat, root):
+        for name, value in branch.get("properties", {}).items():
+            if name not in own:
+                properties[name] = {"anyOf": [properties[name], value]} if name in properties else value
+    return properties | {name: {} for name in flat.get("required", []) if name not in properties}
+
+
+def arrange(value: Json, schema: Json, root: Schema) -> Json:
+    """The value with its objects' keys in the order of the schema's properties, and unnamed ones last."""
+    if not isinstance(value, dict | list):
+        return value
+    flat = flatten(schema, root)
+    if isinstance(value, dict):
+        properties = named_properties(flat, root)
+        ordered = {key: arrange(value[key], inner, root) for key, inner in properties.items() if key in value}
+        rest = flat.get("additionalProperties")
+        return ordered | {key: arrange(item, rest, root) for key, item in value.items() if key not in properties}
+    flat = next((b for b in [flat, *_branches(flat, root)] if "items" in b or "prefixItems" in b), flat)
+    first = flat.get("prefixItems", [])
+    return [arrange(item, first[i] if i < len(first) else flat.get("items"), root) for i, item in enumerate(value)]
 
 
 def _branches(top: Schema, root: Schema) -> list[Schema]:

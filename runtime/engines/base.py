@@ -14,8 +14,8 @@ class KV:
     keys: Array  # layers x tokens x width, rotated to their positions
     values: Array  # layers x width x tokens
 
-    def after(self, skipped: int) -> "KV":
-        return KV(self.keys[:, skipped:], self.values[:, :, skipped:])
+    def span(self, start: int, end: int | None = None) -> "KV":
+        return KV(self.keys[:, start:end], self.values[:, :, start:end])
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Engine(Protocol):
         """The tokens whose KV is in place."""
 
     def feed(self, tokens: Sequence[int], outputs: Sequence[int] = ()) -> Array:
-        """Append tokens. Gives a row of logits for each of the ascending indices `outputs`, valid until the next call."""
+        """Append tokens. Gives the logits after each of the ascending indices `outputs`, valid until the next call."""
 
     def truncate(self, length: int) -> None:
         """Hold at most `length` tokens. Without rollback, a cut leaves none."""

@@ -45,6 +45,10 @@ class StateFormat:
             return None
 
     @property
+    def layout(self) -> str:
+        return f"ggml f16 {self.layers}x{self.key_width}x{self.value_width}"
+
+    @property
     def bytes_per_token(self) -> int:
         return 2 * self.layers * (self.key_width + self.value_width)
 

@@ -1,0 +1,171 @@
+"""The records of `manifest.json` and of the grammar blob. docs/bundle-format.md specifies them."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from agentx.artifacts.errors import BundleError, DamagedManifestError
+
+FORMAT = "agentx-bundle"
+VERSION = 1
+
+Digest = Annotated[str, Meta(pattern=r"\Asha256:[0-9a-f]{64}\Z")]
+Count = Annotated[int, Meta(ge=0)]
+
+
+class Blob(Struct, frozen=True):
+    digest: Digest
+    size: Count
+
+
+class Fingerprint(Struct, frozen=True):
+    """All that gives the stored KV its meaning."""
+
+    engine: str
+    weights: Digest
+    quantisation: str
+    tokenizer: Digest
+    chat_template: Digest
+    kv_layout: str | None
+
+
+class Template(Struct, frozen=True):
+    """What the model's chat template writes around the messages."""
+
+    start: str  # before the system message
+    first_user: str  # from there to the first user message
+    assistant: str  # from a user message to an earlier reply
+    user: str  # from a reply to the next user message
+    reply: str  # from the last user message to the reply that the model writes
+
+
+class Syntax(Struct, frozen=True):
+    """The punctuation of a call: name, `open`, arguments joined by `comma`, `close`."""
+
+    open: str
+    comma: str
+    close: str
+    empty: str  # what follows the name of a call without arguments
+    nothing: str  # the whole of a plan without calls
+
+
+class Spelling(Struct, frozen=True):
+    """How plans write one tool."""
+
+    tool: str
+    name: str
+    # named: key=value for each argument. bare: the only argument's value. object: all arguments as one JSON object.
+    form: Literal["named", "bare", "object"]
+    keys: dict[str, str]  # each argument's key as plans write it, in their order
+
+
+class Fragment(Struct, frozen=True):
+    """One tool's part of the grammar, in llguidance's Lark dialect."""
+
+    spelling: Spelling
+    start: str
+    rules: str
+
+
+class Wording(Struct, frozen=True):
+    template: Template
+    instructions: str  # the user's, with which the system message starts
+    task: str  # the rest of it: what to do, and the tools
+    syntax: Syntax
+
+    @property
+    def system(self) -> str:
+        return "\n\n".join(filter(None, [self.instructions, self.task]))
+
+
+class Cluster(Struct, frozen=True):
+    tools: tuple[str, ...]
+    examples: tuple[Count, ...]
+
+
+class Prefix(Struct, frozen=True):
+    """An edge of the trie. The first is the static prefix; each other adds a cluster's examples to its parent."""
+
+    parent: Count | None
+    cluster: Count | None
+    tokens: Count
+    kv: Blob | None
+
+
+class Settings(Struct, frozen=True):
+    context: Annotated[int, Meta(ge=1, le=2**20)]
+    max_tokens: Count  # of a plan
+    threshold: float  # the probability from which a tool counts as selected
+    retrieved: Count  # examples prefilled for each request
+
+
+class Inputs(Struct, frozen=True):
+    tools: Digest
+    traces: Digest
+    instructions: Digest
+    trace_count: Count
+    budget: Count
+
+
+class Manifest(Struct, frozen=True):
+    format: str
+    version: int
+    inputs: Inputs
+    fingerprint: Fingerprint
+    model_name: str
+    model: Blob
+    tools: Blob
+    grammars: Blob
+    selector: Blob
+    examples: Blob
+    drafts: Blob
+    wording: Wording
+    settings: Settings
+    clusters: tuple[Cluster, ...]
+    prefixes: Annotated[tuple[Prefix, ...], Meta(min_length=1)]
+    coverage: float  # the share of the training requests' cluster examples that is stored, in tokens
+
+    def __post_init__(self) -> None:
+        for index, prefix in enumerate(self.prefixes[1:], 1):
+            if prefix.parent is None or prefix.parent >= index or prefix.cluster not in range(len(self.clusters)):
+                raise ValueError(f"prefix {index} needs an earlier parent and a cluster")
+
+    @property
+    def blobs(self) -> dict[str, Blob]:
+        """Every blob, by what it is."""
+        named = {name: getattr(self, name) for name in ("model", "tools", "grammars", "selector", "examples", "drafts")}
+        return named | {f"KV of prefix {index}": prefix.kv for index, prefix in enumerate(self.prefixes) if prefix.kv}
+
+    @property
+    def kv_bytes(self) -> int:
+        return sum(prefix.kv.size for prefix in self.prefixes if prefix.kv)
+
+    def encode(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
+
+
+class _Marker(Struct):
+    format: str
+    version: int
+
+
+def is_manifest(data: bytes) -> bool:
+    try:
+        return msgspec.json.decode(data, type=_Marker).format == FORMAT
+    except (ValueError, RecursionError):
+        return False
+
+
+def decode_manifest(data: bytes, place: object) -> Manifest:
+    try:
+        marker = msgspec.json.decode(data, type=_Marker)
+        if marker.format != FORMAT:
+            raise BundleError(f"{place}: not the manifest of an agentx bundle")
+        if marker.version > VERSION:
+            newer = f"the bundle has format version {marker.version}, and this release reads up to {VERSION}"
+            raise BundleError(f"{place}: {newer}. Upgrade agentx, or build the bundle again with this release")
+        return msgspec.json.decode(data, type=Manifest)
+    except (ValueError, RecursionError) as error:
+        reason = f"damaged, or not an agentx manifest ({error})"
+        raise DamagedManifestError(f"{place}: {reason}. Copy or build the bundle again") from None

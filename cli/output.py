@@ -1,0 +1,65 @@
+"""The terminal. Text from files, models and users is shown as text: never as markup or as control codes."""
+
+import json
+import logging
+import re
+import sys
+from collections.abc import Iterable, Sequence
+
+from agentx.artifacts.records import Call, Json
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def safe(text: object) -> str:
+    escaped = _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", str(text))
+    encoding = sys.stdout.encoding or "utf-8"
+    return escaped.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def say(text: object = "") -> None:
+    print(safe(text), flush=True)
+
+
+def complain(level: str, message: str) -> None:
+    print(safe(f"{level}: {message}" if level else message), file=sys.stderr, flush=True)
+
+
+def print_json(value: Json) -> None:
+    line = json.dumps(value, ensure_ascii=False)
+    print(line if safe(line) == line else json.dumps(value), flush=True)
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], left: Sequence[int] = (0,)) -> None:
+    """The columns in `left` hold text, and the others numbers."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, header in enumerate(headers):
+        table.add_column(header, justify="left" if index in left else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(safe(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 120).print(table)
+
+
+def call_text(call: Call) -> str:
+    arguments = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in call.arguments.items())
+    return f"{call.name}({', '.join(arguments)})"
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        complain("warning" if record.levelno >= logging.WARNING else "", record.getMessage())
+
+
+def show_warnings() -> None:
+    log = logging.getLogger("agentx")
+    log.handlers, log.propagate = [_Warnings()], False
+    log.setLevel(logging.INFO)

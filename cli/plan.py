@@ -1,0 +1,69 @@
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from agentx.artifacts.errors import InputError, PlanError
+from agentx.cli.options import AsJson, BundleFolder, ContextSize, Threads
+
+if TYPE_CHECKING:
+    from agentx.runtime import Plan
+
+
+def plan(
+    folder: BundleFolder,
+    request: Annotated[str | None, Argument(metavar="[REQUEST]", help="What to plan for.", show_default=False)] = None,
+    batch: Annotated[
+        Path | None, Option(metavar="FILE", help='JSON Lines with "request" and maybe "history"; - for standard input.')
+    ] = None,
+    as_json: AsJson = False,
+    show_prompt: Annotated[bool, Option("--show-prompt", help="Print the prompt, loaded and prefilled.")] = False,
+    no_cache: Annotated[bool, Option("--no-cache", help="Prefill the whole prompt.")] = False,
+    no_draft: Annotated[bool, Option("--no-draft", help="Decode one token a step.")] = False,
+    max_tokens: Annotated[int | None, Option(min=1, metavar="N", help="The token limit of a plan.")] = None,
+    context_size: ContextSize = None,
+    threads: Threads = None,
+) -> None:
+    """Plan the tool calls for a request."""
+    if (request is None) == (batch is None):
+        raise InputError("give either a request in quotes or --batch FILE")
+    from agentx.cli.output import complain, print_json
+    from agentx.datasets.requests import Request, read_requests
+    from agentx.runtime import load
+
+    requests: Iterable[Request] = list(read_requests(batch)) if batch else [Request("", request)]
+    with load(folder, threads=threads, context_size=context_size, max_tokens=max_tokens) as agent:
+        for item in requests:
+            try:
+                if item.fault or item.text is None:
+                    raise InputError(item.fault)
+                result = agent.plan(item.text, item.history, cache=not no_cache, draft=not no_draft)
+            except (InputError, PlanError) as error:
+                message = f"{item.place}: {error}" if batch else str(error)
+                if as_json:
+                    print_json({"request": item.text, "error": message})
+                complain("error", message)
+                if not batch:
+                    raise Exit(2) from None
+            else:
+                _show(result, as_json, show_prompt, echo=bool(batch))
+
+
+def _show(result: "Plan", as_json: bool, show_prompt: bool, echo: bool) -> None:
+    from agentx.cli.output import call_text, complain, count, print_json, say
+
+    stats = result.stats
+    if as_json:
+        prompt = {"prompt": {"loaded": result.loaded_prompt, "prefilled": result.prefilled_prompt}}
+        print_json(result.to_json() | (prompt if show_prompt else {}))
+        return
+    if show_prompt:
+        say(f"--- loaded: {count(stats.cached_tokens, 'token')} ---\n{result.loaded_prompt}")
+        say(f"--- prefilled: {count(stats.prompt_tokens - stats.cached_tokens, 'token')} ---\n{result.prefilled_prompt}")
+        say("--- plan ---")
+    if echo:
+        say(f"> {result.request}")
+    say("\n".join(f"{number}. {call_text(call)}" for number, call in enumerate(result.calls, 1)) or "No tool applies.")
+    loaded = f"{stats.cached_tokens:,} of {stats.prompt_tokens:,} prompt tokens loaded"
+    complain("", f"{stats.seconds:.2f} s: {loaded}, {count(stats.output_tokens, 'token')} in {count(stats.steps, 'step')}")

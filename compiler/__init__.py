@@ -1,0 +1,48 @@
+"""What runs in CI. The names below are the public ones."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from agentx.compiler.progress import Progress
+
+__all__ = ["build"]
+
+_File = str | os.PathLike[str]
+
+
+def build(
+    *,
+    tools: _File | Sequence[_File] = (),
+    traces: _File | Sequence[_File] = (),
+    model: _File,
+    out: _File,
+    instructions: _File | None = None,
+    engine: str = "llama.cpp",
+    quant: str | None = None,
+    budget: int | str | None = None,
+    context_size: int | None = None,
+    threads: int | None = None,
+    _progress: Progress | None = None,
+) -> Path:
+    """Build a bundle, as `agentx build` does with the options of the same names, and give its folder."""
+    from agentx.compiler.budget import parse_size
+    from agentx.datasets.documents import read_text
+    from agentx.datasets.native import read_tools, read_traces
+    from agentx.runtime.engines import check_engine
+
+    check_engine(engine)
+    size = None if budget is None else parse_size(budget)
+    found = read_tools(_paths(tools))
+    examples = read_traces(_paths(traces), found)
+    system = "" if instructions is None else read_text(Path(instructions)).strip()
+
+    from agentx.compiler.pipeline import Job, compile_bundle  # scikit-learn is slow to import, so bad input comes first
+
+    job = Job(found, examples, system, os.fspath(model), engine, quant, size, context_size, threads)
+    compile_bundle(job, Path(out), _progress or Progress())
+    return Path(out)
+
+
+def _paths(files: _File | Sequence[_File]) -> list[Path]:
+    return [Path(files)] if isinstance(files, str | os.PathLike) else [Path(file) for file in files]

@@ -1,0 +1,116 @@
+"""How plans are scored against traces."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+
+from agentx.artifacts.bundle import Bundle
+from agentx.artifacts.errors import InputError, PlanError
+from agentx.artifacts.records import Call, Json, Trace
+from agentx.artifacts.references import decode, dependencies
+from agentx.compiler.progress import Progress
+from agentx.datasets.native import read_traces
+from agentx.runtime.planner import Planner
+from agentx.runtime.plans import Plan
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One request's plan or error. An error counts as wrong in every measure."""
+
+    trace: Trace
+    plan: Plan | None
+    error: str
+    seconds: float
+
+    @property
+    def right(self) -> bool:
+        """The same calls in the same order, with equal arguments."""
+        return self.plan is not None and _exact(self.plan.calls) == _exact(self.trace.calls)
+
+    @property
+    def right_tools(self) -> bool:
+        """The same tools, each as often, in any order."""
+        return self.plan is not None and sorted(_names(self.plan.calls)) == sorted(_names(self.trace.calls))
+
+    @property
+    def right_graph(self) -> bool:
+        """The same tools using the results of the same tools, whatever the order and the literal arguments."""
+        return self.plan is not None and _graph(self.plan.calls) == _graph(self.trace.calls)
+
+    def to_json(self) -> dict[str, Json]:
+        got = {"calls": [call.to_json() for call in self.plan.calls]} if self.plan else {"error": self.error}
+        return {"request": self.trace.request, "wanted": [call.to_json() for call in self.trace.calls], **got}
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    requests: int
+    accuracy: float
+    tool_accuracy: float
+    graph_accuracy: float
+    errors: int
+    mean_seconds: float
+
+    @classmethod
+    def of(cls, outcomes: Sequence[Outcome]) -> "Evaluation":
+        count = len(outcomes)
+        return cls(
+            requests=count,
+            accuracy=sum(outcome.right for outcome in outcomes) / count,
+            tool_accuracy=sum(outcome.right_tools for outcome in outcomes) / count,
+            graph_accuracy=sum(outcome.right_graph for outcome in outcomes) / count,
+            errors=sum(outcome.plan is None for outcome in outcomes),
+            mean_seconds=sum(outcome.seconds for outcome in outcomes) / count,
+        )
+
+
+def attempt(plan: Callable[[Trace], Plan], trace: Trace) -> Outcome:
+    """Plan a trace's request. The planner never sees the trace's calls."""
+    request, began = Trace(trace.request, (), trace.history, trace.context), perf_counter()
+    try:
+        return Outcome(trace, plan(request), "", perf_counter() - began)
+    except PlanError as error:
+        return Outcome(trace, None, str(error), perf_counter() - began)
+
+
+def plan_all(planner: Planner, traces: Sequence[Trace], progress: Progress) -> list[Outcome]:
+    outcomes = []
+    with progress.stage("Planning", len(traces)) as advance:
+        for trace in traces:
+            outcomes.append(attempt(planner.plan, trace))
+            advance(1)
+    return outcomes
+
+
+def read_test_traces(folder: Path, paths: Sequence[Path], limit: int | None) -> list[Trace]:
+    traces = read_traces(paths, Bundle(folder).tools)[:limit]
+    if not traces:
+        raise InputError(f"{', '.join(map(str, paths))}: no traces to score")
+    return traces
+
+
+def _names(calls: Sequence[Call]) -> list[str]:
+    return [call.name for call in calls]
+
+
+def _exact(calls: Sequence[Call]) -> list[tuple[str, Json]]:
+    return [(call.name, _typed(decode(call.arguments, earlier))) for earlier, call in enumerate(calls)]
+
+
+def _typed(value: Json) -> Json:
+    """Python takes true for 1, and JSON does not."""
+    if isinstance(value, dict):
+        return {key: _typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_typed(item) for item in value]
+    return (value,) if isinstance(value, bool) else value
+
+
+def _graph(calls: Sequence[Call]) -> list[int]:
+    """Each call as a hash of its tool and of all that it depends on."""
+    nodes: list[int] = []
+    for call, needed in zip(calls, dependencies(calls), strict=True):
+        nodes.append(hash((call.name, *sorted(nodes[index] for index in needed))))
+    return sorted(nodes)

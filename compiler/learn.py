@@ -1,0 +1,78 @@
+"""Learning the tool selector and the example index, and exporting both as plain arrays."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+from sklearn.linear_model import LogisticRegression
+
+from agentx.artifacts.arrays import Array, Arrays
+from agentx.artifacts.records import Call, Tool, Trace, dump
+from agentx.compiler.stand_ins import describe
+from agentx.runtime.features import count_features, vectorise
+
+_MAX_FEATURES = 40_000
+_REGULARISATION = 30.0  # scikit-learn's C
+_NEVER = -20.0  # the bias of a label that no text has
+
+
+@dataclass(frozen=True)
+class Learnt:
+    selector: Arrays
+    index: Arrays
+    vectors: csr_array  # examples x features
+
+
+def label_matrix(tools: Sequence[Tool], traces: Sequence[Trace]) -> Array:
+    """Traces x labels: a column for each tool, and a last one for the empty plan."""
+    columns = {tool.name: column for column, tool in enumerate(tools)}
+    labels = np.zeros((len(traces), len(tools) + 1), bool)
+    for row, trace in enumerate(traces):
+        labels[row, [columns[call.name] for call in trace.calls] or -1] = True
+    return labels
+
+
+def learn(tools: Sequence[Tool], examples: Sequence[Trace], advance: Callable[[int], None]) -> Learnt:
+    texts = [*examples, *(Trace(describe(tool), (Call(tool.name),)) for tool in tools)]
+    counts = [count_features(text) for text in texts]
+    frequency = Counter(feature for found in counts for feature in found)
+    features = np.array(sorted(feature for feature, _ in frequency.most_common(_MAX_FEATURES)), np.uint32)
+    idf = np.array([1 + np.log((1 + len(texts)) / (1 + frequency[f])) for f in features.tolist()], np.float32)
+    rows = [vectorise(found, features, idf) for found in counts]
+    starts = np.cumsum([0, *(len(row.columns) for row in rows)], dtype=np.int32)
+    columns = np.concatenate([row.columns for row in rows]).astype(np.int32)
+    matrix = csr_array((np.concatenate([row.values for row in rows]), columns, starts), (len(rows), len(features)))
+    labels = label_matrix(tools, texts)
+    selector = {"features": features, "idf": idf} | _fit(matrix, labels, advance)
+    vectors = matrix[: len(examples)]
+    return Learnt(selector, _index(examples, vectors, labels[: len(examples)]), vectors)
+
+
+def _fit(matrix: csr_array, labels: Array, advance: Callable[[int], None]) -> dict[str, Array]:
+    weights = np.zeros((matrix.shape[1], labels.shape[1]), np.float16)
+    bias = np.where(labels.any(axis=0), -_NEVER, _NEVER).astype(np.float32)
+    for column, wanted in enumerate(labels.T):
+        if wanted.any() and not wanted.all():
+            # Balanced classes give a tool with few traces its chance.
+            model = LogisticRegression(C=_REGULARISATION, solver="liblinear", class_weight="balanced", random_state=0)
+            model.fit(matrix, wanted)
+            weights[:, column], bias[column] = model.coef_[0], model.intercept_[0]
+        advance(1)
+    return {"weights": weights, "bias": bias}
+
+
+def _index(examples: Sequence[Trace], vectors: csr_array, labels: Array) -> dict[str, Array]:
+    records = [dump(example.to_json()) for example in examples]
+    postings = vectors.tocsc()
+    owners, used = np.nonzero(labels)
+    return {
+        "records": np.frombuffer(b"".join(records), np.uint8),
+        "record_starts": np.cumsum([0, *map(len, records)], dtype=np.int64),
+        "posting_starts": postings.indptr.astype(np.int64),
+        "posting_examples": postings.indices.astype(np.int32),
+        "posting_weights": postings.data.astype(np.float32),
+        "label_examples": owners.astype(np.int32),
+        "labels": used.astype(np.int32),
+    }

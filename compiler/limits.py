@@ -1,0 +1,23 @@
+"""A bundle's context size and token limit."""
+
+from agentx.artifacts.errors import InputError
+from agentx.artifacts.manifest import Settings
+
+_CONTEXT = 4096
+_WORKING_ROOM = 2048  # for examples, request and plan
+_MIN_ROOM = 128
+_PLAN_TOKENS = 512
+_THRESHOLD = 0.5
+_RETRIEVED = 1
+
+
+def choose_settings(static: int, longest_plan: int, trained_context: int, context: int | None) -> Settings:
+    if context is not None and not 0 < context <= trained_context:
+        raise InputError(f"--context-size must be between 1 and the model's {trained_context:,}, not {context:,}")
+    size = context or min(trained_context, max(_CONTEXT, -(-(static + _WORKING_ROOM) // 1024) * 1024))
+    if static + _MIN_ROOM > size:
+        advice = "Raise --context-size" if size < trained_context else "Use fewer tools, or a model with more context"
+        cause = f"the instructions and tools take {static:,} tokens, which leaves no room in a context of {size:,}"
+        raise InputError(f"{cause}. {advice}")
+    max_tokens = min(max(_PLAN_TOKENS, 2 * longest_plan), (size - static) // 2)
+    return Settings(size, max_tokens, _THRESHOLD, _RETRIEVED)

@@ -1,0 +1,63 @@
+"""Models on the Hugging Face hub: `owner/name`, `owner/name:QUANT` or `owner/name/file.gguf`."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from agentx.artifacts.errors import InputError
+from agentx.compiler.models.checkpoint import SETTINGS, check_architecture
+
+SPLIT = re.compile(r"-\d{5}-of-\d{5}\.gguf$")
+_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<quant>\w+)|/(?P<file>.+\.gguf))?")
+_WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
+
+
+def fetch(model: str, quant: str) -> Path:
+    """The GGUF file or the checkpoint's folder in the hub's cache, which serves when the hub is out of reach."""
+    name = _NAME.fullmatch(model)
+    if not name or name["repository"].endswith(".gguf"):
+        raise InputError(f"{model}: no such file or folder, and not a hub name of the form owner/name")
+    import huggingface_hub
+
+    repository = name["repository"]
+    try:
+        return _download(repository, name["file"], name["quant"] or quant)
+    except InputError:
+        raise
+    except Exception as error:  # the hub's client raises its own errors, and those of the HTTP library of the day
+        reference = Path(huggingface_hub.constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}/refs/main")
+        folder = reference.parents[1] / "snapshots" / reference.read_text().strip() if reference.exists() else None
+        if folder and folder.exists():
+            files = [str(path.relative_to(folder)) for path in folder.rglob("*")]
+            if not name["file"] and "config.json" in files and any(map(_WEIGHTS.fullmatch, files)):
+                return folder
+            if name["file"] in files or (not name["file"] and any(file.endswith(".gguf") for file in files)):
+                return folder / (name["file"] or choose_gguf(model, files, name["quant"] or quant))
+        reason = str(error).strip().partition("\n")[0]
+        advice = "Check the name and the network, or run `hf auth login` if the model is gated"
+        raise InputError(f"{model}: no such file or folder, and the hub did not give it ({reason}). {advice}") from None
+
+
+def choose_gguf(model: str, files: Sequence[str], quant: str) -> str:
+    found = sorted(file for file in files if file.endswith(".gguf") and "mmproj" not in file)
+    if not found:
+        raise InputError(f"{model}: has neither a GGUF file nor config.json with safetensors weights")
+    matching = [file for file in found if re.search(rf"(^|[-._]){quant}\.gguf$", file, re.IGNORECASE)]
+    if not matching and len(found) > 1:
+        raise InputError(f"{model}: has no {quant} file. Add one of these to the name: {', '.join(found)}")
+    return (matching or found)[0]
+
+
+def _download(repository: str, file: str | None, quant: str) -> Path:
+    from huggingface_hub import hf_hub_download, model_info
+
+    if not file:
+        files = [sibling.rfilename for sibling in model_info(repository, timeout=30).siblings or ()]
+        if "config.json" in files and (weights := list(filter(_WEIGHTS.fullmatch, files))):
+            config = Path(hf_hub_download(repository, "config.json"))
+            check_architecture(config, repository)
+            for name in [name for name in SETTINGS if name in files] + weights:
+                hf_hub_download(repository, name)
+            return config.parent
+        file = choose_gguf(repository, files, quant)
+    return Path(hf_hub_download(repository, file))

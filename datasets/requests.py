@@ -1,0 +1,26 @@
+"""A batch of requests. A line that cannot be read spoils only itself."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentx.artifacts.errors import InputError
+from agentx.artifacts.records import Turn, request_from_json
+from agentx.datasets.documents import read_records
+
+
+@dataclass(frozen=True)
+class Request:
+    place: str
+    text: str | None
+    history: tuple[Turn, ...] = ()
+    fault: str = ""
+
+
+def read_requests(path: Path) -> Iterator[Request]:
+    for record in read_records(path):
+        try:
+            yield Request(record.place, *request_from_json(record.value))
+        except InputError as error:
+            text = record.value.get("request") if isinstance(record.value, dict) else None
+            yield Request(record.place, text if isinstance(text, str) else None, fault=record.fault or str(error))

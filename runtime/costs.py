@@ -1,0 +1,65 @@
+"""What a batch of tokens costs on this machine: measured once, then kept."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from time import perf_counter
+
+import msgspec
+import numpy as np
+
+from agentx.artifacts.cache import cache_path, recall, remember
+from agentx.runtime.engines.base import Engine, Model
+
+_log = logging.getLogger("agentx")
+# Kernels work on four tokens at a time, so the curve has steps that a few points would miss.
+_SIZES = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 32, 64)
+_ROUNDS = 3
+_PATIENCE = 2.5  # seconds after which a mode's measurement starts no further round
+_REQUEST = (64, 8, 8, 4, 4, 1, 1)  # the batches of a typical request
+
+
+class CostCurve(msgspec.Struct, frozen=True):
+    mode: str
+    sizes: tuple[int, ...]
+    seconds: tuple[float, ...]
+
+    def cost(self, tokens: int) -> float:
+        if tokens > self.sizes[-1]:
+            return self.seconds[-1] * tokens / self.sizes[-1]
+        return float(np.interp(tokens, self.sizes, self.seconds))
+
+
+def cost_curves(model: Model, weights: str, held: int, fill: Callable[[Engine], object]) -> list[CostCurve]:
+    """A curve for each of the model's modes, behind the `held` tokens that `fill` puts into an engine."""
+    entry = cache_path("costs", model.setup, weights, held.bit_length(), _SIZES)
+    with suppress(ValueError):
+        return msgspec.json.decode(recall(entry) or b"", type=list[CostCurve])
+    _log.info("Measuring this machine's speed, which is done once")
+    curves = []
+    for mode in model.modes:
+        with closing(model.engine(held + 2 * _SIZES[-1], mode)) as engine:
+            if engine.capabilities.rollback:
+                fill(engine)
+            curves.append(CostCurve(mode, _SIZES, _measure(engine)))
+    if not remember(entry, msgspec.json.encode(curves)):
+        _log.warning("cannot write to %s, so every start measures this machine again. Set AGENTX_CACHE", entry.parent)
+    return curves
+
+
+def fastest(curves: Sequence[CostCurve]) -> CostCurve:
+    return min(curves, key=lambda curve: sum(map(curve.cost, _REQUEST)))
+
+
+def _measure(engine: Engine) -> tuple[float, ...]:
+    held, best, began = len(engine.held), [float("inf")] * len(_SIZES), perf_counter()
+    engine.feed([0], [0])  # the first batch pays for page faults
+    for _ in range(_ROUNDS):
+        for index, size in enumerate(_SIZES):
+            engine.truncate(held)
+            start = perf_counter()
+            engine.feed([0] * size, range(min(size, 16)))
+            best[index] = min(best[index], perf_counter() - start)
+        if perf_counter() - began > _PATIENCE:
+            break
+    return tuple(best)

@@ -1,0 +1,127 @@
+"""One llama.cpp context. Sequence 0 holds the tokens, and spans of KV go in and out through sequence 1."""
+
+import ctypes
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from agentx.artifacts.arrays import Array
+from agentx.artifacts.errors import InputError, PlanError
+from agentx.runtime.engines.base import KV, Capabilities
+from agentx.runtime.engines.llama_library import last_error, llama
+from agentx.runtime.engines.llama_state import StateFormat
+
+_MAIN, _SCRATCH = 0, 1
+_DECODE = 1
+_BATCH = 256
+_MAX_OUTPUTS = 64  # rows of logits in one batch, which llama.cpp reserves memory for
+_LOAD_TOKENS = 256  # a span is loaded in parts, to bound the copy that it needs
+_BYTES = ctypes.POINTER(ctypes.c_uint8)
+
+
+class LlamaEngine:
+    def __init__(self, owner: object, model: Any, context: int, flash: bool, threads: int) -> None:
+        params = llama.llama_context_default_params()
+        params.n_ctx, params.n_batch, params.n_ubatch = context, _BATCH, _BATCH
+        params.n_seq_max, params.kv_unified, params.swa_full = 2, True, True
+        params.n_outputs_max = params.n_outputs_max_per_seq = _MAX_OUTPUTS
+        params.n_threads = params.n_threads_batch = threads
+        params.flash_attn_type = int(flash)
+        self._owner = owner  # the weights must outlive the context
+        self._context = llama.llama_init_from_model(model, params)
+        if not self._context:
+            raise InputError(f"llama.cpp cannot make a context of {context} tokens: {last_error()}")
+        self._batch = llama.llama_batch_ext_init(self._context)
+        self._free = weakref.finalize(self, _free, self._batch, self._context)
+        self._memory = llama.llama_get_memory(self._context)
+        self._vocabulary = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))
+        self.held: list[int] = []
+        recurrent = llama.llama_model_is_recurrent(model) or llama.llama_model_is_hybrid(model)
+        self._format = None if recurrent or llama.llama_model_n_swa(model) else self._learn_format()
+        self.capabilities = Capabilities(
+            context=context,
+            rollback=not recurrent,
+            kv_layout=self._format.layout if self._format else None,
+            kv_bytes_per_token=self._format.bytes_per_token if self._format else 0,
+        )
+
+    def feed(self, tokens: Sequence[int], outputs: Sequence[int] = ()) -> Array:
+        rows, start = [], 0
+        while start < len(tokens):
+            wanted = [index - start for index in outputs if start <= index < start + _BATCH]
+            end = start + (wanted[_MAX_OUTPUTS] if len(wanted) > _MAX_OUTPUTS else _BATCH)
+            logits = self._process(tokens[start:end], wanted[:_MAX_OUTPUTS])
+            if start == 0 and end >= len(tokens):
+                return logits
+            rows.append(logits.copy())
+            start = end
+        return np.concatenate(rows) if rows else np.empty((0, self._vocabulary), np.float32)
+
+    def truncate(self, length: int) -> None:
+        if length >= len(self.held):
+            return
+        if not (length and self.capabilities.rollback and llama.llama_memory_seq_rm(self._memory, _MAIN, length, -1)):
+            llama.llama_memory_clear(self._memory, False)
+            length = 0
+        del self.held[length:]
+
+    def save(self, start: int, end: int) -> KV:
+        assert self._format
+        return self._format.unpack(self._state(start, end))
+
+    def load(self, tokens: Sequence[int], kv: KV) -> None:
+        assert self._format
+        for start in range(0, len(tokens), _LOAD_TOKENS):
+            end = start + _LOAD_TOKENS
+            state = self._format.pack(kv.span(start, end), len(self.held))
+            if not llama.llama_state_seq_set_data(self._context, state.ctypes.data_as(_BYTES), len(state), _SCRATCH):
+                raise PlanError(f"llama.cpp refused a piece of KV: {last_error()}")
+            llama.llama_memory_seq_cp(self._memory, _SCRATCH, _MAIN, -1, -1)
+            llama.llama_memory_seq_rm(self._memory, _SCRATCH, -1, -1)
+            self.held.extend(tokens[start:end])
+
+    def close(self) -> None:
+        self._free()
+
+    def _process(self, tokens: Sequence[int], outputs: Sequence[int]) -> Array:
+        batch, position = self._batch, llama.llama_pos()
+        llama.llama_batch_ext_clear(batch)
+        for index, token in enumerate(tokens):
+            position.value = len(self.held) + index
+            llama.llama_batch_ext_add_token(batch, _MAIN, token)
+            llama.llama_batch_ext_set_pos(batch, index, ctypes.byref(position))
+        for index in outputs:
+            llama.llama_batch_ext_set_output_logits(batch, index, True)
+        try:
+            if llama.llama_process(self._context, _DECODE, batch):
+                raise PlanError(f"llama.cpp failed at token {len(self.held)}: {last_error()}")
+            self.held.extend(tokens)
+        except BaseException:
+            # An interrupt arrives as the call returns, when the cache has tokens that `held` lacks.
+            llama.llama_memory_clear(self._memory, False)
+            self.held.clear()
+            raise
+        if not outputs:
+            return np.empty((0, self._vocabulary), np.float32)
+        return np.ctypeslib.as_array(llama.llama_get_logits(self._context), (len(outputs), self._vocabulary))
+
+    def _state(self, start: int, end: int) -> Array:
+        llama.llama_memory_seq_cp(self._memory, _MAIN, _SCRATCH, start, end)
+        state = np.empty(llama.llama_state_seq_get_size(self._context, _SCRATCH), np.uint8)
+        llama.llama_state_seq_get_data(self._context, state.ctypes.data_as(_BYTES), len(state), _SCRATCH)
+        llama.llama_memory_seq_rm(self._memory, _SCRATCH, -1, -1)
+        return state
+
+    def _learn_format(self) -> StateFormat | None:
+        self._process([0, 0], [])
+        state = self._state(0, 2)
+        llama.llama_memory_clear(self._memory, False)
+        self.held.clear()
+        return StateFormat.learn(state)
+
+
+def _free(batch: Any, context: Any) -> None:
+    llama.llama_batch_ext_free(batch)
+    llama.llama_free(context)

@@ -1,0 +1,69 @@
+"""llama.cpp as a library: its start-up, its log, and its quantiser."""
+
+import ctypes
+from collections import deque
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from agentx.artifacts.errors import InputError
+
+try:
+    import llama_cpp
+except (OSError, RuntimeError) as error:
+    raise InputError(f"llama.cpp does not load: {error}. Install llama-cpp-python again on this machine") from None
+
+# The bindings' annotations do not describe the pointers that they take.
+llama: Any = llama_cpp
+_LOG_ERROR = 4
+_errors: deque[str] = deque(maxlen=3)
+
+
+def _log(level: int, text: bytes, _: object) -> None:
+    if level == _LOG_ERROR:
+        _errors.append(text.decode(errors="replace").strip())
+
+
+def _leave_out_amx() -> None:
+    """Take Intel's AMX kernels off llama.cpp's list, so that it uses its AVX-512 ones.
+
+    GCC 12 miscompiles their set-up, and the first batch then crashes the process (ggml-org/llama.cpp#20824).
+    Only server processors have AMX, and llama.cpp has no switch for it once compiled.
+    """
+    if b"AMX_INT8 = 1" not in llama.llama_print_system_info():
+        return
+    pointer, text = ctypes.c_void_p, ctypes.c_char_p
+
+    def call(name: str, result: Any, *arguments: Any) -> Any:
+        return ctypes.CFUNCTYPE(result, *map(type, arguments))((name, llama.llama_cpp._lib))(*arguments)
+
+    device = pointer(call("ggml_backend_dev_by_name", pointer, text(b"CPU")))
+    registry = pointer(call("ggml_backend_dev_backend_reg", pointer, device))
+    address = call("ggml_backend_reg_get_proc_address", pointer, registry, text(b"ggml_backend_dev_get_extra_bufts"))
+    kinds = ctypes.CFUNCTYPE(ctypes.POINTER(pointer), pointer)(address)(device)  # a static list that ends with null
+    kept = [kind for kind in takewhile(bool, kinds) if call("ggml_backend_buft_name", text, pointer(kind)) != b"AMX"]
+    for index, kind in enumerate([*kept, None]):
+        kinds[index] = kind
+
+
+_callback = llama.llama_log_callback(_log)
+llama.llama_log_set(_callback, None)
+llama.llama_backend_init()
+_leave_out_amx()
+
+
+def last_error() -> str:
+    """The first of llama.cpp's latest complaints, which are then forgotten."""
+    message = _errors[0] if _errors else "llama.cpp gave no reason"
+    _errors.clear()
+    return message
+
+
+def quantise(source: Path, target: Path, quant: str, threads: int) -> None:
+    """Write the GGUF file `source` again with weights of the type `quant`, such as q4_0."""
+    params = llama.llama_model_quantize_default_params()
+    params.ftype = getattr(llama, f"LLAMA_FTYPE_MOSTLY_{quant.upper()}")
+    params.nthread = threads
+    params.allow_requantize = True
+    if llama.llama_model_quantize(bytes(source), bytes(target), ctypes.byref(params)):
+        raise InputError(f"cannot write {target} as {quant}: {last_error()}")

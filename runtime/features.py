@@ -1,0 +1,53 @@
+"""Text as TF-IDF features. Runs of characters count beside words, so text without spaces needs no dictionary."""
+
+import math
+import re
+import unicodedata
+import zlib
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from agentx.artifacts.arrays import Array
+from agentx.artifacts.records import Trace
+
+_WORDS = re.compile(r"\w+|[^\w\s]")
+_FIRST_UNSPACED = "\u0e00"  # Thai; Lao, Khmer, Chinese and Japanese come after it
+_HISTORY_TURNS = 2
+_HISTORY_WEIGHT = 0.3
+_MAX_CHARACTERS = 2000
+
+
+@dataclass(frozen=True)
+class Vector:
+    """A sparse vector of unit length."""
+
+    columns: Array
+    values: Array
+
+
+def count_features(trace: Trace) -> dict[int, float]:
+    """The weight of each feature's hash in a request and, more faintly, in the turns just before it."""
+    earlier = " ".join(turn.content for turn in trace.history[-_HISTORY_TURNS:])
+    return {key: _HISTORY_WEIGHT * weight for key, weight in _weights(earlier).items()} | _weights(trace.request)
+
+
+def vectorise(counts: dict[int, float], known: Array, idf: Array) -> Vector:
+    """`known` holds the hashes that have a column, in ascending order."""
+    hashes = np.fromiter(counts, np.uint32, len(counts))
+    columns = np.minimum(np.searchsorted(known, hashes), len(known) - 1)
+    found = known[columns] == hashes
+    values = np.fromiter(counts.values(), np.float32, len(counts))[found] * idf[columns[found]]
+    return Vector(columns[found], values / (np.sqrt(np.square(values).sum()) or 1))
+
+
+def _weights(text: str) -> dict[int, float]:
+    words = _WORDS.findall(unicodedata.normalize("NFKC", text[:_MAX_CHARACTERS]).casefold())
+    features = [f"w{word}" for word in words] + [f"p{first} {second}" for first, second in pairwise(words)]
+    for word in words:
+        padded = f" {word} "
+        for size in (1, 2, 3) if max(word) >= _FIRST_UNSPACED else (4,):
+            features += [f"c{padded[start : start + size]}" for start in range(len(padded) - size + 1)]
+    return {zlib.crc32(feature.encode()): 1 + math.log(count) for feature, count in Counter(features).items()}

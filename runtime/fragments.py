@@ -1,0 +1,157 @@
+"""A tool's schema as grammar rules.
+
+Arrays and objects are written out here, so that a reference fits at any depth. Strings and numbers are left to
+llguidance. A keyword that neither can enforce is dropped: the finished call is checked against the full schema.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from llguidance import LLMatcher
+
+from agentx.artifacts.manifest import Fragment, Spelling, Syntax
+from agentx.artifacts.records import Json, Schema, Tool
+from agentx.artifacts.schemas import Signature, flatten, named_properties
+from agentx.runtime.notation import write_value
+
+# What every fragment may use. A number has an end, so that a model cannot go on writing digits.
+SHARED_RULES = r"""
+REFERENCE: /\$[1-9][0-9]{0,2}(\.[\w-]+|\[[0-9]{1,6}\])*/
+STRING: /"([^"\\\x00-\x1F]|\\["\\\/bfnrt]|\\u00[01][0-9a-f])*"/
+NUMBER: /-?(0|[1-9][0-9]{0,29})(\.[0-9]{1,30})?([eE][+-]?[0-9]{1,2}|e-[0-9]{3}|e\+[12][0-9]{2})?/
+INTEGER: /-?(0|[1-9][0-9]{0,29})/
+value: REFERENCE | STRING | NUMBER | "true" | "false" | "null" | array | object
+array: "[" (value (", " value)*)? "]"
+object: "{" (STRING ": " value (", " STRING ": " value)*)? "}"
+"""
+_KEYWORDS = {
+    "string": ("minLength", "maxLength", "pattern", "format"),
+    "number": ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+    "array": ("items", "prefixItems", "minItems", "maxItems"),
+    "object": ("properties", "required", "additionalProperties", "patternProperties"),
+}
+_MAX_COUNTED_ITEMS = 1000
+_MAX_RULES = 20_000  # of one tool; past it, values are any JSON
+
+
+def compile_fragment(tool: Tool, spelling: Spelling, syntax: Syntax) -> Fragment:
+    signature = Signature.of(tool)
+    rules = _Rules("t" + hashlib.sha256(tool.name.encode()).hexdigest()[:12], signature.schema)
+    if spelling.form == "object":
+        arguments = rules.object(flatten(signature.schema, signature.schema))
+    else:
+        members = [
+            (f"{literal(word + '=') if spelling.form == 'named' else ''} {rules.value(signature.properties[key])}", key)
+            for key, word in spelling.keys.items()
+        ]
+        arguments = rules.some([(text, key in signature.required) for text, key in members], literal(syntax.comma))
+    endings = [f"{literal(syntax.open)} {arguments} {literal(syntax.close)}"] if arguments else []
+    if spelling.form == "named" and not signature.required:
+        endings.append(literal(syntax.empty) or '""')
+    start = rules.add(" | ".join(f"{literal(spelling.name)} {ending}" for ending in endings))
+    return Fragment(spelling, start, "\n".join(rules.lines))
+
+
+def literal(text: str) -> str:
+    """Fixed text, a word at a time: the lexer takes the longest match and never goes back to a shorter one."""
+    return " ".join(json.dumps(part, ensure_ascii=False) for part in re.findall(r"[^ =]+|[ =]", text))
+
+
+class _Rules:
+    def __init__(self, prefix: str, root: Schema) -> None:
+        self._prefix, self._root = prefix, root
+        self._values: dict[str, str] = {}
+        self.lines: list[str] = []
+
+    def add(self, body: str) -> str:
+        self.lines.append(f"{self._prefix}_{len(self.lines)}: {body}")
+        return f"{self._prefix}_{len(self.lines) - 1}"
+
+    def value(self, schema: Json) -> str:
+        key = json.dumps(schema)
+        if len(self.lines) > _MAX_RULES:
+            return "value"
+        if key not in self._values:
+            # The name comes first, because a schema may hold itself.
+            index, self._values[key] = len(self.lines), self.add("")
+            self.lines[index] += " | ".join(["REFERENCE", *self._choices(flatten(schema, self._root))])
+        return self._values[key]
+
+    def some(self, members: Sequence[tuple[str, bool]], comma: str, more: str = "") -> str:
+        """One or more members in their order, with all the required ones, then any number of `more`."""
+        first, rest = (f"{more} ({comma} {more})*", f"({comma} {more})*") if more else ("", "")
+        for member, required in reversed(members):
+            first = self.add(f"{member} {rest}" + ("" if required or not first else f" | {first}"))
+            rest = self.add(f"({comma} {member}){'' if required else '?'} {rest}")
+        return first
+
+    def object(self, schema: Schema) -> str:
+        properties, required = named_properties(schema, self._root), schema.get("required", [])
+        members = [(f'{_fixed(key)} ": " {self.value(inner)}', key in required) for key, inner in properties.items()]
+        extra = True if schema.get("patternProperties") else schema.get("additionalProperties", not properties)
+        more = "" if extra is False else self.add(f'STRING ": " {self.value(extra)}')
+        inside = self.some(members, '", "', more)
+        return f'"{{" ({inside}){"" if required else "?"} "}}"' if inside else '"{" "}"'
+
+    def _choices(self, schema: Schema) -> list[str]:
+        if "const" in schema or "enum" in schema:
+            return [_fixed(value) for value in ([schema["const"]] if "const" in schema else schema["enum"])]
+        kinds = schema.get("type") or [kind for kind, words in _KEYWORDS.items() if any(w in schema for w in words)]
+        branches = schema.get("anyOf") or schema.get("oneOf")
+        if branches and "properties" not in schema:
+            own = {key: value for key, value in schema.items() if key not in ("anyOf", "oneOf")}
+            parts = [branch for branch in branches if branch is not False]
+            return [self.value({"allOf": [self._ordered(part, schema), own]}) for part in parts]
+        return [self._typed(kind, schema) for kind in ([kinds] if isinstance(kinds, str) else kinds)] or ["value"]
+
+    def _ordered(self, branch: Json, whole: Schema) -> Schema:
+        """A branch with its properties in the one order that all branches share."""
+        flat = flatten(branch, self._root)
+        own = flat.get("properties", {})
+        ordered = {key: own[key] for key in named_properties(whole, self._root) if key in own}
+        return flat | {"properties": ordered} if own else flat
+
+    def _typed(self, kind: str, schema: Schema) -> str:
+        if kind == "object":
+            return self.object(schema)
+        if kind == "array":
+            return self._array(schema)
+        if kind in ("boolean", "null"):
+            return '"true" | "false"' if kind == "boolean" else '"null"'
+        keywords = [word for word in _KEYWORDS["string" if kind == "string" else "number"] if word in schema]
+        while keywords:
+            leaf = "%json " + json.dumps({"type": kind} | {word: schema[word] for word in keywords})
+            if _compiles(leaf):
+                return self.add(leaf)
+            keywords.pop()
+        return kind.upper()
+
+    def _array(self, schema: Schema) -> str:
+        first, least = schema.get("prefixItems", []), min(int(schema.get("minItems", 0)), _MAX_COUNTED_ITEMS)
+        most = int(schema.get("maxItems", _MAX_COUNTED_ITEMS + 1))
+        if schema.get("items") is False:
+            most = min(most, len(first))
+        if most == 0:
+            return '"[" "]"'
+        item = self.value(schema.get("items", True))
+        fixed = [self.value(inner) for inner in first[:most]] or [item]
+        bound = "" if most > _MAX_COUNTED_ITEMS else max(most, least) - len(fixed)
+        tail = f'(", " {item}){{{max(0, least - len(fixed))},{bound}}}' if most > len(fixed) else ""
+        for index in reversed(range(len(fixed))):
+            comma = '", "' if index else ""
+            tail = self.add(f"({comma} {fixed[index]} {tail}){'' if index < least else '?'}")
+        return f'"[" {tail} "]"'
+
+
+def _fixed(value: Json) -> str:
+    """Exactly this value. An array or an object goes piece by piece, to keep the lexer from overshooting."""
+    pieces = re.findall(r'"(?:[^"\\]|\\.)*"|[][{}]|[,:] |[^][{},:"]+', write_value(value))
+    return " ".join(json.dumps(piece, ensure_ascii=False) for piece in pieces)
+
+
+@lru_cache(maxsize=1024)
+def _compiles(leaf: str) -> bool:
+    return not LLMatcher.validate_grammar(f"start: {leaf}")

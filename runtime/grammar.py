@@ -1,0 +1,116 @@
+"""Which tokens may come next in a plan. llguidance does the matching."""
+
+import re
+from collections.abc import Sequence
+
+import llguidance
+import numpy as np
+
+from agentx.artifacts.arrays import Array
+from agentx.artifacts.errors import InputError, PlanError
+from agentx.artifacts.manifest import Fragment
+from agentx.runtime.engines.base import Tokenizer
+from agentx.runtime.fragments import SHARED_RULES, literal
+
+_STRINGS = re.compile(rb'"(?:[^"\\]|\\.?)*(?:"|$)')
+_REFERENCES = re.compile(rb"\$([0-9]*)")
+_LIMITS = llguidance.LLParserLimits(
+    max_items_in_row=100_000, initial_lexer_fuel=50_000_000, step_max_items=1_000_000, max_grammar_size=5_000_000
+)
+
+
+class Vocabulary:
+    """A tokenizer as llguidance wants it. It takes a moment to set up, so grammars share one."""
+
+    def __init__(self, tokenizer: Tokenizer, stops: frozenset[int]) -> None:
+        self.pieces, self.stops = tokenizer.pieces, sorted(stops)
+        self.guide = llguidance.LLTokenizer(llguidance.TokenizerWrapper(_Adapter(tokenizer, self.stops[0])))
+
+
+class _Adapter:
+    bos_token_id = None
+
+    def __init__(self, tokenizer: Tokenizer, end: int) -> None:
+        self._tokenizer, self.eos_token_id = tokenizer, end
+        self.special_token_ids = sorted(tokenizer.controls)
+        self.tokens = list(tokenizer.pieces)
+
+    def __call__(self, text: str | bytes) -> list[int]:
+        if not isinstance(text, str):
+            raise TypeError("text only")  # tells llguidance to split off incomplete characters itself
+        return self._tokenizer.text(text)
+
+
+class Grammar:
+    """Plans of one or more calls of these tools, and the empty plan unless `nothing` is None."""
+
+    def __init__(self, vocabulary: Vocabulary, fragments: Sequence[Fragment], nothing: str | None) -> None:
+        plans = ['call ("\\n" call)*'] * bool(fragments) + ([] if nothing is None else [literal(nothing)])
+        lines = [f"start: {' | '.join(plans)}", *(fragment.rules for fragment in fragments), SHARED_RULES]
+        if fragments:
+            lines.append(f"call: {' | '.join(fragment.start for fragment in fragments)}")
+        self._vocabulary = vocabulary
+        self._matcher = llguidance.LLMatcher(vocabulary.guide, "\n".join(lines), log_level=0, limits=_LIMITS)
+        if self._matcher.is_error():
+            raise InputError(f"the tools' grammar does not compile: {self._matcher.get_error()[:300]}")
+
+    def start(self) -> "Cursor":
+        return Cursor(self._vocabulary, self._matcher.deep_copy(), [], b"")
+
+
+class Cursor:
+    """A plan in the writing."""
+
+    def __init__(self, vocabulary: Vocabulary, matcher: llguidance.LLMatcher, tokens: list[int], text: bytes) -> None:
+        self._vocabulary, self._matcher = vocabulary, matcher
+        self.tokens, self.text = tokens, text
+
+    def fork(self) -> "Cursor":
+        return Cursor(self._vocabulary, self._matcher.deep_copy(), list(self.tokens), self.text)
+
+    def forced(self) -> int | None:
+        """The next token, if the grammar leaves no choice. Forced text is cut as the tokenizer would cut it."""
+        tokens = self._matcher.compute_ff_tokens()
+        return tokens[0] if tokens else None
+
+    def allows(self, token: int) -> bool:
+        if token in self._vocabulary.stops or self._matcher.is_stopped():
+            return False
+        return self._matcher.validate_tokens([token]) == 1 and not self._refers_ahead(token)
+
+    def best(self, logits: Array) -> int | None:
+        """The likeliest token that may come next, or None if the plan should end here."""
+        if self._matcher.is_stopped():
+            return None
+        stops = self._vocabulary.stops
+        allowed = np.flatnonzero(np.frombuffer(self._matcher.compute_logit_bias(), np.uint8, len(logits)))
+        self._check()
+        scores = logits[allowed]
+        scores[allowed == stops[0]] = logits[stops].max()
+        while len(scores) and scores[index := scores.argmax()] > -np.inf:
+            token = int(allowed[index])
+            if token == stops[0]:
+                return None
+            if not self._refers_ahead(token):
+                return token
+            scores[index] = -np.inf
+        raise PlanError("no value fits the schema of the tool that the model chose")
+
+    def take(self, token: int) -> None:
+        self._matcher.consume_token(token)
+        self._check()
+        self.tokens.append(token)
+        self.text += self._vocabulary.pieces[token]
+
+    def _refers_ahead(self, token: int) -> bool:
+        """Whether the token would refer to a call that does not come earlier, which no grammar can count."""
+        text = self.text + self._vocabulary.pieces[token]
+        line = text.rpartition(b"\n")[2]
+        if b"$" not in line:
+            return False
+        return any(int(number or 1) > text.count(b"\n") for number in _REFERENCES.findall(_STRINGS.sub(b"", line)))
+
+    def _check(self) -> None:
+        if self._matcher.is_error():
+            reason = self._matcher.get_error().partition("\n")[0]
+            raise PlanError(f"the grammar could not go on: {reason[:200]}")

@@ -1,0 +1,111 @@
+"""Plans as the model reads and writes them: one call a line, values in JSON, references without quotes."""
+
+import json
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+
+from agentx.artifacts import references
+from agentx.artifacts.errors import PlanError
+from agentx.artifacts.manifest import Spelling, Syntax
+from agentx.artifacts.records import Call, Json, Schema, Tool
+from agentx.artifacts.references import REFERENCE, Reference
+from agentx.artifacts.schemas import Signature, arrange
+
+_LEAVES = json.JSONDecoder()
+
+
+class Notation:
+    def __init__(self, syntax: Syntax, spellings: Sequence[Spelling], tools: Sequence[Tool]) -> None:
+        self.syntax = syntax
+        self.spellings = {spelling.tool: spelling for spelling in spellings}
+        self._schemas: dict[str, Schema] = {tool.name: Signature.of(tool).schema for tool in tools}
+
+    def render(self, calls: Sequence[Call]) -> str:
+        return "\n".join(self._line(call, earlier) for earlier, call in enumerate(calls)) or self.syntax.nothing
+
+    def parse(self, text: str) -> tuple[Call, ...]:
+        if text == self.syntax.nothing:
+            return ()
+        return tuple(self._call(line, earlier) for earlier, line in enumerate(text.split("\n")))
+
+    def _line(self, call: Call, earlier: int) -> str:
+        spelling, schema, syntax = self.spellings[call.name], self._schemas[call.name], self.syntax
+        arguments = arrange(references.decode(call.arguments, earlier), schema, schema)
+        if spelling.form == "object":
+            parts = [write_value(arguments)]
+        elif spelling.form == "bare":
+            parts = [write_value(value) for value in arguments.values()]
+        else:
+            parts = [f"{word}={write_value(arguments[key])}" for key, word in spelling.keys.items() if key in arguments]
+        return spelling.name + (syntax.open + syntax.comma.join(parts) + syntax.close if parts else syntax.empty)
+
+    def _call(self, line: str, earlier: int) -> Call:
+        for spelling in self.spellings.values():
+            if line.startswith(spelling.name):
+                with suppress(ValueError, RecursionError):
+                    arguments = self._arguments(line.removeprefix(spelling.name), spelling)
+                    if any(found.call > earlier for found in references.references(arguments)):
+                        raise PlanError(f"call {earlier + 1} uses the result of a call that does not come before it")
+                    return Call(spelling.tool, references.encode(arguments, earlier))
+        raise PlanError(f"line {earlier + 1} of the plan is not a call: {line[:200]}")
+
+    def _arguments(self, text: str, spelling: Spelling) -> dict[str, Json]:
+        syntax = self.syntax
+        if text == syntax.empty and spelling.form == "named":
+            return {}
+        arguments: Json = {}
+        at = _skip(text, 0, syntax.open)
+        if spelling.form != "named":
+            value, at = _read_value(text, at)
+            arguments = value if spelling.form == "object" else dict.fromkeys(spelling.keys, value)
+        else:
+            for key, word in spelling.keys.items():
+                opening = f"{syntax.comma if arguments else ''}{word}="
+                if text.startswith(opening, at):
+                    arguments[key], at = _read_value(text, at + len(opening))
+        if text[at:] != syntax.close or not isinstance(arguments, dict):
+            raise ValueError("not this tool's arguments")
+        return arguments
+
+
+def write_value(value: Json) -> str:
+    if isinstance(value, Reference):
+        return repr(value)
+    if isinstance(value, list):
+        return f"[{', '.join(map(write_value, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{write_value(key)}: {write_value(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        value = int(value)  # 3.0 is an integer to JSON Schema, but not to the grammar of one
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _read_value(text: str, at: int) -> tuple[Json, int]:
+    if reference := REFERENCE.match(text, at):
+        return Reference(int(reference[1]), reference[2]), reference.end()
+    closer = {"[": "]", "{": "}"}.get(text[at : at + 1])
+    if closer is None:
+        value, at = _LEAVES.raw_decode(text, at)
+        if isinstance(value, float) and not math.isfinite(value):
+            raise ValueError("not a JSON number")
+        if isinstance(value, str):
+            value.encode()  # refuses half of a surrogate pair
+        return value, at
+    items: list[Json] = []
+    at += 1
+    while not text.startswith(closer, at):
+        item, at = _read_value(text, _skip(text, at, ", " if items else ""))
+        if closer == "}":
+            if not isinstance(item, str):
+                raise ValueError("not a key")
+            value, at = _read_value(text, _skip(text, at, ": "))
+            item = (item, value)
+        items.append(item)
+    return (dict(items) if closer == "}" else items), at + 1
+
+
+def _skip(text: str, at: int, expected: str) -> int:
+    if not text.startswith(expected, at):
+        raise ValueError(f"{expected!r} is missing")
+    return at + len(expected)
