@@ -1,6 +1,6 @@
 """The records of `manifest.json` and of the grammar blob. docs/bundle-format.md specifies them."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -68,6 +68,16 @@ class Fragment(Struct, frozen=True):
     rules: str
 
 
+class Slot(Struct, frozen=True):
+    """What the prior knows of one argument."""
+
+    tool: str
+    key: str
+    kind: str  # "string" or "number" where spans of the request can be its value, else "other"
+    required: bool
+    usual: tuple[Any, ...]
+
+
 class Wording(Struct, frozen=True):
     template: Template
     instructions: str  # the user's, with which the system message starts
@@ -98,6 +108,8 @@ class Settings(Struct, frozen=True):
     max_tokens: Count  # of a plan
     threshold: float  # the probability from which a tool counts as selected
     retrieved: Count  # examples prefilled for each request
+    model_weight: float  # of the model's log-probabilities, where the prior's have 1
+    doubt: float  # the share of the prior's votes that follows the model
 
 
 class Inputs(Struct, frozen=True):
@@ -120,6 +132,7 @@ class Manifest(Struct, frozen=True):
     selector: Blob
     examples: Blob
     drafts: Blob
+    prior: Blob | None
     wording: Wording
     settings: Settings
     clusters: tuple[Cluster, ...]
@@ -134,7 +147,7 @@ class Manifest(Struct, frozen=True):
     @property
     def blobs(self) -> dict[str, Blob]:
         """Every blob, by what it is."""
-        named = {name: getattr(self, name) for name in ("model", "tools", "grammars", "selector", "examples", "drafts")}
+        named = {name: blob for name in self.__struct_fields__ if isinstance(blob := getattr(self, name), Blob)}
         return named | {f"KV of prefix {index}": prefix.kv for index, prefix in enumerate(self.prefixes) if prefix.kv}
 
     @property

@@ -20,7 +20,8 @@ def inspect(folder: BundleFolder, as_json: AsJson = False) -> None:
     prefixes = f"{count(facts.prefixes, 'prefix', 'prefixes')} of {facts.stored_tokens:,} tokens in all"
     say(f"\nbundle    {folder} ({facts.id})")
     say(f"model     {facts.model}, {facts.quantisation}, on {facts.engine}, with a context of {facts.context_size:,}")
-    say(f"inputs    {count(len(facts.tools), 'tool')} in {count(len(clusters), 'cluster')}, {count(facts.traces, 'trace')}")
+    tools = f"{count(len(facts.tools), 'tool')} in {count(len(clusters), 'cluster')}"
+    say(f"inputs    {tools}, {count(facts.traces, 'trace')}")
     say(f"stored    {prefixes}, {facts.static_tokens:,} of them for the instructions and tools")
     say(f"coverage  {facts.coverage:.0%} of the cluster examples that the traces want")
     say(f"size      {format_size(facts.bytes)}, with {format_size(facts.kv_bytes)} of KV")

@@ -60,10 +60,14 @@ def _show(result: "Plan", as_json: bool, show_prompt: bool, echo: bool) -> None:
         return
     if show_prompt:
         say(f"--- loaded: {count(stats.cached_tokens, 'token')} ---\n{result.loaded_prompt}")
-        say(f"--- prefilled: {count(stats.prompt_tokens - stats.cached_tokens, 'token')} ---\n{result.prefilled_prompt}")
+        say(
+            f"--- prefilled: {count(stats.prompt_tokens - stats.cached_tokens, 'token')} ---\n{result.prefilled_prompt}"
+        )
         say("--- plan ---")
     if echo:
         say(f"> {result.request}")
     say("\n".join(f"{number}. {call_text(call)}" for number, call in enumerate(result.calls, 1)) or "No tool applies.")
     loaded = f"{stats.cached_tokens:,} of {stats.prompt_tokens:,} prompt tokens loaded"
-    complain("", f"{stats.seconds:.2f} s: {loaded}, {count(stats.output_tokens, 'token')} in {count(stats.steps, 'step')}")
+    complain(
+        "", f"{stats.seconds:.2f} s: {loaded}, {count(stats.output_tokens, 'token')} in {count(stats.steps, 'step')}"
+    )

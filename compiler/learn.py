@@ -6,13 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from agentx.artifacts.arrays import Array, Arrays
 from agentx.artifacts.records import Call, Tool, Trace, dump
 from agentx.compiler.stand_ins import describe
-from agentx.runtime.features import count_features, vectorise
+from agentx.runtime.features import Vector, count_features, vectorise
+from agentx.runtime.selector import Selection
 
+FOLDS = 4
 _MAX_FEATURES = 40_000
 _REGULARISATION = 30.0  # scikit-learn's C
 _NEVER = -20.0  # the bias of a label that no text has
@@ -23,6 +26,11 @@ class Learnt:
     selector: Arrays
     index: Arrays
     vectors: csr_array  # examples x features
+    unseen_chances: Array  # examples x labels, each row from a selector that was trained without it
+
+    def held_out(self, example: int) -> Selection:
+        row = slice(*self.vectors.indptr[example : example + 2])
+        return Selection(Vector(self.vectors.indices[row], self.vectors.data[row]), self.unseen_chances[example])
 
 
 def label_matrix(tools: Sequence[Tool], traces: Sequence[Trace]) -> Array:
@@ -35,6 +43,7 @@ def label_matrix(tools: Sequence[Tool], traces: Sequence[Trace]) -> Array:
 
 
 def learn(tools: Sequence[Tool], examples: Sequence[Trace], advance: Callable[[int], None]) -> Learnt:
+    """`advance` gets `FOLDS + 1` in all."""
     texts = [*examples, *(Trace(describe(tool), (Call(tool.name),)) for tool in tools)]
     counts = [count_features(text) for text in texts]
     frequency = Counter(feature for found in counts for feature in found)
@@ -45,12 +54,19 @@ def learn(tools: Sequence[Tool], examples: Sequence[Trace], advance: Callable[[i
     columns = np.concatenate([row.columns for row in rows]).astype(np.int32)
     matrix = csr_array((np.concatenate([row.values for row in rows]), columns, starts), (len(rows), len(features)))
     labels = label_matrix(tools, texts)
-    selector = {"features": features, "idf": idf} | _fit(matrix, labels, advance)
+    selector = {"features": features, "idf": idf} | _fit(matrix, labels)
+    advance(1)
+    folds = np.append(np.arange(len(examples)) % FOLDS, [-1] * len(tools))
+    unseen = np.zeros(labels.shape, np.float32)
+    for fold in range(FOLDS):
+        fitted = _fit(matrix[folds != fold], labels[folds != fold])
+        unseen[folds == fold] = expit(matrix[folds == fold] @ fitted["weights"].astype(np.float32) + fitted["bias"])
+        advance(1)
     vectors = matrix[: len(examples)]
-    return Learnt(selector, _index(examples, vectors, labels[: len(examples)]), vectors)
+    return Learnt(selector, _index(tools, examples, vectors), vectors, unseen[: len(examples)])
 
 
-def _fit(matrix: csr_array, labels: Array, advance: Callable[[int], None]) -> dict[str, Array]:
+def _fit(matrix: csr_array, labels: Array) -> dict[str, Array]:
     weights = np.zeros((matrix.shape[1], labels.shape[1]), np.float16)
     bias = np.where(labels.any(axis=0), -_NEVER, _NEVER).astype(np.float32)
     for column, wanted in enumerate(labels.T):
@@ -59,14 +75,14 @@ def _fit(matrix: csr_array, labels: Array, advance: Callable[[int], None]) -> di
             model = LogisticRegression(C=_REGULARISATION, solver="liblinear", class_weight="balanced", random_state=0)
             model.fit(matrix, wanted)
             weights[:, column], bias[column] = model.coef_[0], model.intercept_[0]
-        advance(1)
     return {"weights": weights, "bias": bias}
 
 
-def _index(examples: Sequence[Trace], vectors: csr_array, labels: Array) -> dict[str, Array]:
+def _index(tools: Sequence[Tool], examples: Sequence[Trace], vectors: csr_array) -> dict[str, Array]:
     records = [dump(example.to_json()) for example in examples]
     postings = vectors.tocsc()
-    owners, used = np.nonzero(labels)
+    owners, used = np.nonzero(label_matrix(tools, examples))
+    labels = {tool.name: label for label, tool in enumerate(tools)}
     return {
         "records": np.frombuffer(b"".join(records), np.uint8),
         "record_starts": np.cumsum([0, *map(len, records)], dtype=np.int64),
@@ -75,4 +91,6 @@ def _index(examples: Sequence[Trace], vectors: csr_array, labels: Array) -> dict
         "posting_weights": postings.data.astype(np.float32),
         "label_examples": owners.astype(np.int32),
         "labels": used.astype(np.int32),
+        "steps": np.array([labels[call.name] for example in examples for call in example.calls], np.int32),
+        "step_starts": np.cumsum([0, *(len(example.calls) for example in examples)], dtype=np.int64),
     }

@@ -9,6 +9,8 @@ _MIN_ROOM = 128
 _PLAN_TOKENS = 512
 _THRESHOLD = 0.5
 _RETRIEVED = 1
+_MODEL_WEIGHT = 0.5
+_DOUBT = 0.01
 
 
 def choose_settings(static: int, longest_plan: int, trained_context: int, context: int | None) -> Settings:
@@ -20,4 +22,4 @@ def choose_settings(static: int, longest_plan: int, trained_context: int, contex
         cause = f"the instructions and tools take {static:,} tokens, which leaves no room in a context of {size:,}"
         raise InputError(f"{cause}. {advice}")
     max_tokens = min(max(_PLAN_TOKENS, 2 * longest_plan), (size - static) // 2)
-    return Settings(size, max_tokens, _THRESHOLD, _RETRIEVED)
+    return Settings(size, max_tokens, _THRESHOLD, _RETRIEVED, _MODEL_WEIGHT, _DOUBT)

@@ -20,9 +20,10 @@ from agentx.artifacts.writer import Staging, write_bundle
 from agentx.compiler import models
 from agentx.compiler.budget import default_budget, spare_tokens
 from agentx.compiler.cluster import cluster_tools
-from agentx.compiler.learn import label_matrix, learn
+from agentx.compiler.learn import FOLDS, label_matrix, learn
 from agentx.compiler.limits import choose_settings
 from agentx.compiler.precompute import precompute
+from agentx.compiler.prior import MIN_TRACES, train_prior
 from agentx.compiler.progress import Progress
 from agentx.compiler.select import select_prefixes
 from agentx.compiler.stand_ins import describe, stand_ins
@@ -80,12 +81,16 @@ def _compile(job: Job, model: Model, weights: Path, staging: Staging, progress: 
         spare = spare_tokens(budget, per_token, static)
 
         # One thread, so that sums come out the same on any number of cores.
-        with progress.stage("Learning from the traces", len(tools) + 1) as advance, threadpool_limits(1):
+        with progress.stage("Learning the tools' uses", FOLDS + 1) as advance, threadpool_limits(1):
             learnt = learn(tools, examples, advance)
             used = label_matrix(tools, examples)[:, :-1]
             lengths = np.array([len(renderer.example(example)) for example in examples], np.int64)
             depth = (settings.context - static - settings.max_tokens) // 2
             trie = select_prefixes(tools, cluster_tools(used), used, learnt.vectors, lengths, static, spare, depth)
+        prior = None
+        if len(job.traces) >= MIN_TRACES:
+            with progress.stage("Learning the plans", 2 * len(examples)) as advance:
+                prior = staging.add(pack_arrays(train_prior(tools, examples, learnt, advance)))
 
         shown = [trie.clusters[prefix.cluster or 0].examples for prefix in trie.prefixes[1:]]
         edges = [renderer.static, *(renderer.examples([examples[i] for i in indices]) for indices in shown)]
@@ -114,6 +119,7 @@ def _compile(job: Job, model: Model, weights: Path, staging: Staging, progress: 
             selector=staging.add(pack_arrays(learnt.selector)),
             examples=staging.add(pack_arrays(learnt.index)),
             drafts=staging.add(pack_arrays(trigram_table(plans))),
+            prior=prior,
             wording=wording,
             settings=settings,
             clusters=trie.clusters,
@@ -124,7 +130,9 @@ def _compile(job: Job, model: Model, weights: Path, staging: Staging, progress: 
 
 def _examples(job: Job) -> list[Trace]:
     """Each distinct trace once, without its results and answer, which a bundle has no use for."""
-    bare = [Trace(t.request, tuple(Call(c.name, c.arguments) for c in t.calls), t.history, t.context) for t in job.traces]
+    bare = [
+        Trace(t.request, tuple(Call(c.name, c.arguments) for c in t.calls), t.history, t.context) for t in job.traces
+    ]
     return [*{dump(trace.to_json()): trace for trace in bare}.values(), *stand_ins(job.tools, job.traces)]
 
 

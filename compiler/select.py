@@ -13,7 +13,7 @@ from agentx.artifacts.manifest import Cluster, Prefix
 from agentx.artifacts.records import Tool
 from agentx.runtime.weaver import clusters_of
 
-_BLOCK_TOKENS = (384, 320, 256, 192, 160, 128, 96)  # of one cluster's examples
+_BLOCK_TOKENS = (128, 96)  # of one cluster's examples
 _GOOD_COVERAGE = 0.9
 _MAX_CANDIDATES = 1500
 
@@ -44,7 +44,7 @@ def select_prefixes(
     """
     names = [tuple(tools[tool].name for tool in group) for group in groups]
     rankings = [_rank(np.flatnonzero(used[:, group].any(axis=1)), used, vectors, lengths) for group in groups]
-    wanted = Counter(frozenset(tools[tool].name for tool in np.flatnonzero(row)) for row in used)
+    wanted = Counter(frozenset(tools[tool].name for tool in np.flatnonzero(row).tolist()) for row in used)
     tries = []
     for size in _BLOCK_TOKENS:
         clusters = tuple(Cluster(n, _fill(ranking, lengths, size)) for n, ranking in zip(names, rankings, strict=True))

@@ -40,7 +40,9 @@ def read_template(facts: ModelFacts, model: str) -> Template:
 
 def _render(facts: ModelFacts, messages: list[dict[str, str]]) -> str:
     """As transformers does, but with no `strftime_now`: today's date would change the bundle from day to day."""
-    sandbox = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
+    sandbox = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+    )
     sandbox.filters["tojson"] = lambda value, **_: json.dumps(value, ensure_ascii=False)
     source = re.sub(r"{%-?\s*(end)?generation\s*-?%}", "", facts.chat_template or "")
     return sandbox.from_string(source).render(

@@ -1,16 +1,19 @@
 """Greedy decoding under the grammar. Drafts change how many tokens a step takes, never which."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from time import perf_counter
 
+from agentx.artifacts.arrays import Array
 from agentx.artifacts.errors import PlanError
 from agentx.runtime.costs import CostCurve
-from agentx.runtime.drafts import END, Drafter
+from agentx.runtime.drafts import Drafter
 from agentx.runtime.engines.base import Engine
 from agentx.runtime.grammar import Cursor
+from agentx.runtime.votes import END, NO_VOTES, Votes
 
-_MAX_DRAFT = 32
+_MAX_DRAFT = 60
 _MIN_CHANCE = 0.1
 _TOKEN_WORTH = 0.75  # of an accepted token, in single steps: less than one, since a later draft might have had it
 # A plan may rightly repeat a call, so a loop is a run that is both this long and repeated this often.
@@ -22,6 +25,18 @@ _LOOP_REPEATS = 8
 class Speculation:
     drafter: Drafter
     curve: CostCurve
+
+
+@dataclass(frozen=True)
+class Steering:
+    votes: Callable[[Sequence[int]], Votes]
+    weight: float
+    doubt: float
+
+    def choose(self, cursor: Cursor, logits: Array) -> int:
+        votes = self.votes(cursor.tokens)
+        weigh = None if votes is NO_VOTES else partial(votes.weigh, weight=self.weight, doubt=self.doubt)
+        return cursor.best(logits, weigh)
 
 
 @dataclass(frozen=True)
@@ -39,11 +54,17 @@ class _Guess:
 
 
 def decode(
-    engine: Engine, prompt: Sequence[int], cursor: Cursor, max_tokens: int, speculation: Speculation | None = None
+    engine: Engine,
+    prompt: Sequence[int],
+    cursor: Cursor,
+    max_tokens: int,
+    speculation: Speculation | None = None,
+    steering: Steering | None = None,
 ) -> Decoded:
     """Prefill what the engine lacks of the prompt, and write a plan. The first draft rides with the prompt."""
     limit = min(max_tokens, engine.capabilities.context - len(prompt))
     pending, steps, prefill_seconds = list(prompt[len(engine.held) :]), 0, 0.0
+    choose = steering.choose if steering else Cursor.best
     while True:
         room = min(_MAX_DRAFT, limit - len(cursor.tokens))
         draft = _draft(cursor.fork(), speculation, len(pending), room) if speculation else []
@@ -55,8 +76,8 @@ def decode(
             prefill_seconds = (perf_counter() - start) * len(pending) / len(batch)
         steps += 1
         for guess in [*draft, None]:
-            token = guess.token if guess and guess.forced else cursor.best(next(rows))
-            if token is None:
+            token = guess.token if guess and guess.forced else choose(cursor, next(rows))
+            if token == END:
                 return Decoded(cursor.text.decode(), len(cursor.tokens) + 1, steps, prefill_seconds)
             cursor.take(token)
             _check_progress(cursor, limit, max_tokens)

@@ -1,17 +1,19 @@
 """ExSpec: guessing a plan's next tokens from trigrams, for the model to verify in one batch."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 import numpy as np
 
 from agentx.artifacts.arrays import Array, Arrays
+from agentx.runtime.votes import END, Votes
 
-END = -1  # stands for the end of a plan, and twice for its start
 _FRESH_WEIGHT = 4.0  # of the nearest example and the request, against a cluster's example
 _TABLE_WEIGHT = 2.0  # of the bundle's table as a whole
 _DOUBT = 1.0  # the weight of a continuation that nothing has shown
+_SHARPNESS = 1.5
+_MIN_REST = 0.05
 
 
 class Drafter(Protocol):
@@ -20,7 +22,7 @@ class Drafter(Protocol):
 
 
 def trigram_table(plans: Iterable[Sequence[int]]) -> dict[str, Array]:
-    """For each pair of tokens in the plans, what followed and how often."""
+    """For each pair of tokens in the plans, what followed and how often. `END` twice stands for the start."""
     counts: Counter[tuple[int, int]] = Counter()
     for plan in plans:
         padded = [END, END, *plan, END]
@@ -49,6 +51,22 @@ class TrigramDrafter:
             votes[token] = votes.get(token, 0) + share
         total = sum(votes.values()) + _DOUBT * max(0.1, 1 - counts.sum() / (counts.sum() + 8))
         return sorted(((token, weight / total) for token, weight in votes.items()), key=lambda vote: -vote[1])
+
+
+class VoteDrafter:
+    """Drafts what the prior votes for, and where it has no opinion, what another drafter proposes."""
+
+    def __init__(self, votes: Callable[[Sequence[int]], Votes], other: Drafter) -> None:
+        self._votes, self._other = votes, other
+
+    def propose(self, output: Sequence[int]) -> Sequence[tuple[int, float]]:
+        votes = self._votes(output)
+        # The votes also sway the choice, so their favourite is taken more often than its share says.
+        total = sum(share**_SHARPNESS for share in votes.shares.values()) or 1
+        chances = {token: (1 - votes.rest) * share**_SHARPNESS / total for token, share in votes.shares.items()}
+        for token, chance in self._other.propose(output) if votes.rest > _MIN_REST else ():
+            chances[token] = chances.get(token, 0) + votes.rest * chance
+        return sorted(chances.items(), key=lambda vote: -vote[1])
 
 
 def _key(first: int, second: int) -> int:

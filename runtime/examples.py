@@ -22,6 +22,11 @@ class Examples:
         start, end = self._arrays["record_starts"][index : index + 2]
         return Trace.from_json(json.loads(self._arrays["records"][start:end].tobytes()))
 
+    def steps(self, index: int) -> list[int]:
+        """An example's tools, in the order of its calls."""
+        start, end = self._arrays["step_starts"][index : index + 2]
+        return [int(label) for label in self._arrays["steps"][start:end]]
+
     def nearness(self, selection: Selection) -> Array:
         """For each example, the cosine of the texts plus the cosine of its tools and the likely ones."""
         arrays, vector, chances = self._arrays, selection.vector, selection.chances
@@ -35,4 +40,4 @@ class Examples:
 
     def nearest(self, selection: Selection, count: int) -> list[int]:
         """The nearest first."""
-        return np.argsort(-self.nearness(selection), kind="stable")[:count].tolist()
+        return [int(index) for index in np.argsort(-self.nearness(selection), kind="stable")[:count]]

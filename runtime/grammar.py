@@ -1,7 +1,7 @@
 """Which tokens may come next in a plan. llguidance does the matching."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import llguidance
 import numpy as np
@@ -11,6 +11,7 @@ from agentx.artifacts.errors import InputError, PlanError
 from agentx.artifacts.manifest import Fragment
 from agentx.runtime.engines.base import Tokenizer
 from agentx.runtime.fragments import SHARED_RULES, literal
+from agentx.runtime.votes import END
 
 _STRINGS = re.compile(rb'"(?:[^"\\]|\\.?)*(?:"|$)')
 _REFERENCES = re.compile(rb"\$([0-9]*)")
@@ -78,20 +79,21 @@ class Cursor:
             return False
         return self._matcher.validate_tokens([token]) == 1 and not self._refers_ahead(token)
 
-    def best(self, logits: Array) -> int | None:
-        """The likeliest token that may come next, or None if the plan should end here."""
+    def best(self, logits: Array, weigh: Callable[[Array, Array], Array] | None = None) -> int:
+        """The likeliest token that may come next, or `END`. `weigh` turns such tokens and their logits into scores."""
         if self._matcher.is_stopped():
-            return None
+            return END
         stops = self._vocabulary.stops
         allowed = np.flatnonzero(np.frombuffer(self._matcher.compute_logit_bias(), np.uint8, len(logits)))
         self._check()
         scores = logits[allowed]
-        scores[allowed == stops[0]] = logits[stops].max()
+        if len(text := np.flatnonzero(allowed != stops[0])) < len(allowed):
+            allowed, scores = np.append(END, allowed[text]), np.append(logits[stops].max(), scores[text])
+        if weigh and len(allowed):
+            scores = weigh(allowed, scores)
         while len(scores) and scores[index := scores.argmax()] > -np.inf:
             token = int(allowed[index])
-            if token == stops[0]:
-                return None
-            if not self._refers_ahead(token):
+            if token == END or not self._refers_ahead(token):
                 return token
             scores[index] = -np.inf
         raise PlanError("no value fits the schema of the tool that the model chose")

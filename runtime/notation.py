@@ -22,14 +22,14 @@ class Notation:
         self._schemas: dict[str, Schema] = {tool.name: Signature.of(tool).schema for tool in tools}
 
     def render(self, calls: Sequence[Call]) -> str:
-        return "\n".join(self._line(call, earlier) for earlier, call in enumerate(calls)) or self.syntax.nothing
+        return "\n".join(self.line(call, earlier) for earlier, call in enumerate(calls)) or self.syntax.nothing
 
     def parse(self, text: str) -> tuple[Call, ...]:
         if text == self.syntax.nothing:
             return ()
-        return tuple(self._call(line, earlier) for earlier, line in enumerate(text.split("\n")))
+        return tuple(self.call(line, earlier) for earlier, line in enumerate(text.split("\n")))
 
-    def _line(self, call: Call, earlier: int) -> str:
+    def line(self, call: Call, earlier: int) -> str:
         spelling, schema, syntax = self.spellings[call.name], self._schemas[call.name], self.syntax
         arguments = arrange(references.decode(call.arguments, earlier), schema, schema)
         if spelling.form == "object":
@@ -40,7 +40,15 @@ class Notation:
             parts = [f"{word}={write_value(arguments[key])}" for key, word in spelling.keys.items() if key in arguments]
         return spelling.name + (syntax.open + syntax.comma.join(parts) + syntax.close if parts else syntax.empty)
 
-    def _call(self, line: str, earlier: int) -> Call:
+    def opening(self, call: Call, key: str, earlier: int) -> str:
+        """A line up to the last word before the value of `key`. `call` has the arguments before that one."""
+        spelling = self.spellings[call.name]
+        if spelling.form != "named" or key not in spelling.keys:
+            return spelling.name
+        line = self.line(Call(call.name, call.arguments | {key: None}), earlier)
+        return line.removesuffix(f"=null{self.syntax.close}")
+
+    def call(self, line: str, earlier: int) -> Call:
         for spelling in self.spellings.values():
             if line.startswith(spelling.name):
                 with suppress(ValueError, RecursionError):

@@ -9,17 +9,19 @@ from agentx.artifacts.errors import InputError, PlanError
 from agentx.artifacts.records import Trace
 from agentx.artifacts.validation import CallChecker
 from agentx.runtime import costs
-from agentx.runtime.decoding import Decoded, Speculation, decode
-from agentx.runtime.drafts import TrigramDrafter
+from agentx.runtime.decoding import Decoded, Speculation, Steering, decode
+from agentx.runtime.drafts import Drafter, TrigramDrafter, VoteDrafter
 from agentx.runtime.engines.base import Engine, Model
 from agentx.runtime.examples import Examples
 from agentx.runtime.grammar import Grammar, Vocabulary
 from agentx.runtime.notation import Notation
 from agentx.runtime.plans import Plan, Stats
 from agentx.runtime.prefixes import PrefixStore, fingerprint
+from agentx.runtime.prior.forecast import Forecast, Prior, neighbours
+from agentx.runtime.prior.guide import Guide
 from agentx.runtime.prompts import Renderer
-from agentx.runtime.selector import Selector
-from agentx.runtime.weaver import PromptWeaver
+from agentx.runtime.selector import Selection, Selector
+from agentx.runtime.weaver import Prompt, PromptWeaver
 
 _PROBE_CONTEXT = 256
 
@@ -43,6 +45,7 @@ class Planner:
         self.examples = Examples(bundle.arrays(manifest.examples))
         self.weaver = PromptWeaver(manifest, bundle.tools, self.renderer, self.examples, context)
         self._trigrams = bundle.arrays(manifest.drafts)
+        self._prior = manifest.prior and Prior(bundle.arrays(manifest.prior), bundle.tools)
 
         with closing(model.engine(_PROBE_CONTEXT, model.modes[0])) as probe:
             name, weights = manifest.fingerprint.engine, manifest.model.digest
@@ -53,18 +56,16 @@ class Planner:
 
     def plan(self, request: Trace, cache: bool = True, draft: bool = True) -> Plan:
         began = perf_counter()
-        prompt = self.weaver.weave(request, self.selector.select(request))
+        selection = self.selector.select(request)
+        prompt = self.weaver.weave(request, selection)
         if cache:
             cached = self.store.restore(self.engine, prompt.prefixes, prompt.tokens)
         else:
             self.engine.truncate(cached := 0)
         restored = perf_counter()
-        speculation = None
-        if draft and self.engine.capabilities.rollback:
-            static = len(self.renderer.static)
-            drafter = TrigramDrafter(self._trigrams, prompt.tokens[static:], prompt.fresh - static)
-            speculation = Speculation(drafter, self.curve)
-        decoded = decode(self.engine, prompt.tokens, self.grammar.start(), self.max_tokens, speculation)
+        steering = self.steering(request, selection)
+        speculation = self._speculation(prompt, steering) if draft and self.engine.capabilities.rollback else None
+        decoded = decode(self.engine, prompt.tokens, self.grammar.start(), self.max_tokens, speculation, steering)
         return self.finish(request, self.renderer.notation, prompt.tokens, cached, decoded, began, restored)
 
     def hold(self, path: Sequence[int] = (0,)) -> None:
@@ -99,6 +100,20 @@ class Planner:
         return Plan(
             request=request.request, calls=list(calls), stats=stats, loaded_prompt=loaded, prefilled_prompt=prefilled
         )
+
+    def steering(self, request: Trace, selection: Selection) -> Steering | None:
+        if not self._prior:
+            return None
+        near = neighbours(self.examples, self.examples.nearness(selection))
+        forecast = Forecast(self._prior, request.request, selection.chances, near)
+        settings = self.bundle.manifest.settings
+        guide = Guide(forecast, self.renderer.notation, self.model.tokenizer)
+        return Steering(guide.votes, settings.model_weight, settings.doubt)
+
+    def _speculation(self, prompt: Prompt, steering: Steering | None) -> Speculation:
+        static = len(self.renderer.static)
+        drafter: Drafter = TrigramDrafter(self._trigrams, prompt.tokens[static:], prompt.fresh - static)
+        return Speculation(VoteDrafter(steering.votes, drafter) if steering else drafter, self.curve)
 
     def _text(self, tokens: Sequence[int]) -> str:
         return b"".join(map(self.vocabulary.pieces.__getitem__, tokens)).decode(errors="replace")

@@ -15,7 +15,8 @@ class LlamaTokenizer:
         self._vocab = vocab
         buffer = ctypes.create_string_buffer(_MAX_PIECE_BYTES)
         self.pieces: list[bytes] = []
-        controls, tags = set(), []
+        controls: set[int] = set()
+        tags: list[bytes] = []
         special = llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN | llama.LLAMA_TOKEN_ATTR_UNUSED
         for token in range(llama.llama_vocab_n_tokens(vocab)):
             piece = buffer[: max(0, llama.llama_token_to_piece(vocab, token, buffer, len(buffer), 0, True))]

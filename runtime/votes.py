@@ -1,0 +1,44 @@
+"""Opinions on a plan's next token, and how they are weighed against the model's."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from agentx.artifacts.arrays import Array
+
+END = -1  # stands for the end of a plan, among tokens
+
+
+@dataclass(frozen=True)
+class Votes:
+    """`shares` sum to at most 1. The rest has no opinion, and follows the model."""
+
+    shares: dict[int, float] = field(default_factory=dict)
+    newline: int = END
+    ending: float | None = None  # for that rest: the chance that the plan ends, if its line ends here
+
+    @property
+    def rest(self) -> float:
+        return max(0.0, 1 - sum(self.shares.values()))
+
+    def weigh(self, tokens: Array, logits: Array, weight: float, doubt: float) -> Array:
+        """Scores for the ascending `tokens`: the log of the votes plus `weight` times the model's log-probability.
+
+        A share `doubt` of all votes follows the model, so that no token is ever out of its reach.
+        """
+        logs = logits - logits.max()
+        chances = np.exp(logs)
+        chances /= chances.sum()
+        votes = chances * (doubt + (1 - doubt) * self.rest)
+        wanted = np.array([END, self.newline, *self.shares])
+        places = np.minimum(np.searchsorted(tokens, wanted), len(tokens) - 1)
+        found = tokens[places] == wanted
+        if self.ending is not None and found[:2].all():
+            ending = (1 - doubt) * self.ending + doubt / 2
+            votes[places[:2]] = votes[places[:2]].sum() * np.array([ending, 1 - ending])
+        shares = np.fromiter(self.shares.values(), np.float32, len(self.shares))
+        votes[places[2:][found[2:]]] += (1 - doubt) * shares[found[2:]]
+        return np.asarray(weight * logs + np.log(votes + 1e-30))
+
+
+NO_VOTES = Votes()
