@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 from agentx.artifacts.records import Call, Json
 
-PATH = r"(?:\.[\w-]+|\[[0-9]+\])*"
-REFERENCE = re.compile(rf"\$([1-9][0-9]{{0,8}})({PATH})")
+# Ranges, since the grammar's engine and each Python have their own idea of a letter.
+KEY = r"[0-9A-Za-z_\-\u00c0-\u1fff\u3040-\ud7ff]+"
+REFERENCE = re.compile(rf"\$([1-9][0-9]{{0,8}})((?:\.{KEY}|\[[0-9]+\])*)")
 _ESCAPED = re.compile(r"\${2,}[0-9]")
 
 

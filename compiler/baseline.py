@@ -26,7 +26,7 @@ from agentx.runtime.prompts import Renderer
 from agentx.runtime.spelling import CALLS, spell_exactly
 
 _TASK = "Reply to each request with the tool calls that carry it out, one a line, or with none if no tool fits."
-_THRESHOLD = 0.2
+_THRESHOLD = 0.1  # as accurate as any from 0.02 to 0.7, on traces held out of the training files
 _TRIALS = 4
 
 

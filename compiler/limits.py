@@ -8,12 +8,11 @@ _WORKING_ROOM = 2048  # for examples, request and plan
 _MIN_ROOM = 128
 _PLAN_TOKENS = 512
 _THRESHOLD = 0.5
-_RETRIEVED = 1
-_MODEL_WEIGHT = 0.5
+_MODEL_WEIGHT = 0.4
 _DOUBT = 0.01
 
 
-def choose_settings(static: int, longest_plan: int, trained_context: int, context: int | None) -> Settings:
+def choose_settings(static: int, longest_plan: int, trained_context: int, context: int | None, prior: bool) -> Settings:
     if context is not None and not 0 < context <= trained_context:
         raise InputError(f"--context-size must be between 1 and the model's {trained_context:,}, not {context:,}")
     size = context or min(trained_context, max(_CONTEXT, -(-(static + _WORKING_ROOM) // 1024) * 1024))
@@ -22,4 +21,5 @@ def choose_settings(static: int, longest_plan: int, trained_context: int, contex
         cause = f"the instructions and tools take {static:,} tokens, which leaves no room in a context of {size:,}"
         raise InputError(f"{cause}. {advice}")
     max_tokens = min(max(_PLAN_TOKENS, 2 * longest_plan), (size - static) // 2)
-    return Settings(size, max_tokens, _THRESHOLD, _RETRIEVED, _MODEL_WEIGHT, _DOUBT)
+    # The prior brings what the nearest example would, and needs no prefill.
+    return Settings(size, max_tokens, _THRESHOLD, 0 if prior else 1, _MODEL_WEIGHT, _DOUBT)

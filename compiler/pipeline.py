@@ -26,6 +26,7 @@ from agentx.compiler.precompute import precompute
 from agentx.compiler.prior import MIN_TRACES, train_prior
 from agentx.compiler.progress import Progress
 from agentx.compiler.select import select_prefixes
+from agentx.compiler.small_talk import small_talk
 from agentx.compiler.stand_ins import describe, stand_ins
 from agentx.compiler.template import read_template
 from agentx.compiler.wording import task_text
@@ -68,12 +69,14 @@ def compile_bundle(job: Job, out: Path, progress: Progress) -> Bundle:
 
 
 def _compile(job: Job, model: Model, weights: Path, staging: Staging, progress: Progress) -> Manifest:
-    tools, examples = job.tools, _examples(job)
+    tools, traces = job.tools, _traces(job)
+    examples = [*traces, *stand_ins(tools, traces)]
     spellings = spell_in_words(tools)
     wording = Wording(read_template(model.facts, job.model), job.instructions, task_text(tools, spellings), WORDS)
     renderer = Renderer(model.tokenizer, wording, Notation(WORDS, spellings, tools))
     static, plans = len(renderer.static), [renderer.plan(example) for example in examples]
-    settings = choose_settings(static, max(map(len, plans), default=0), model.facts.context, job.context)
+    has_prior = len(traces) >= MIN_TRACES
+    settings = choose_settings(static, max(map(len, plans), default=0), model.facts.context, job.context, has_prior)
 
     with closing(model.engine(settings.context, model.modes[0])) as engine:
         per_token = engine.capabilities.kv_bytes_per_token
@@ -88,9 +91,9 @@ def _compile(job: Job, model: Model, weights: Path, staging: Staging, progress: 
             depth = (settings.context - static - settings.max_tokens) // 2
             trie = select_prefixes(tools, cluster_tools(used), used, learnt.vectors, lengths, static, spare, depth)
         prior = None
-        if len(job.traces) >= MIN_TRACES:
-            with progress.stage("Learning the plans", 2 * len(examples)) as advance:
-                prior = staging.add(pack_arrays(train_prior(tools, examples, learnt, advance)))
+        if has_prior:
+            with progress.stage("Learning the plans", 2 * len(traces)) as advance:
+                prior = staging.add(pack_arrays(train_prior(tools, examples, len(traces), learnt, advance)))
 
         shown = [trie.clusters[prefix.cluster or 0].examples for prefix in trie.prefixes[1:]]
         edges = [renderer.static, *(renderer.examples([examples[i] for i in indices]) for indices in shown)]
@@ -106,11 +109,11 @@ def _compile(job: Job, model: Model, weights: Path, staging: Staging, progress: 
 
         fragments = [compile_fragment(tool, spelling, WORDS) for tool, spelling in zip(tools, spellings, strict=True)]
         tools_blob = staging.add(dump([tool.to_json() for tool in tools]))
-        traces = digest_of(dump([trace.to_json() for trace in job.traces]))
+        given = digest_of(dump([trace.to_json() for trace in job.traces]))
         return Manifest(
             format=FORMAT,
             version=VERSION,
-            inputs=Inputs(tools_blob.digest, traces, digest_of(job.instructions.encode()), len(job.traces), budget),
+            inputs=Inputs(tools_blob.digest, given, digest_of(job.instructions.encode()), len(job.traces), budget),
             fingerprint=fingerprint(job.engine, model_blob.digest, model, wording.template, engine.capabilities),
             model_name=Path(job.model).name if Path(job.model).exists() else job.model,
             model=model_blob,
@@ -128,12 +131,13 @@ def _compile(job: Job, model: Model, weights: Path, staging: Staging, progress: 
         )
 
 
-def _examples(job: Job) -> list[Trace]:
+def _traces(job: Job) -> list[Trace]:
     """Each distinct trace once, without its results and answer, which a bundle has no use for."""
     bare = [
         Trace(t.request, tuple(Call(c.name, c.arguments) for c in t.calls), t.history, t.context) for t in job.traces
     ]
-    return [*{dump(trace.to_json()): trace for trace in bare}.values(), *stand_ins(job.tools, job.traces)]
+    distinct = list({dump(trace.to_json()): trace for trace in bare}.values())
+    return distinct + (small_talk(job.tools, distinct) if len(distinct) >= MIN_TRACES else [])
 
 
 def _try_out(bundle: Bundle, model: Model, job: Job) -> None:

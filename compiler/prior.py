@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -14,49 +15,56 @@ from agentx.artifacts.schemas import Signature, flatten
 from agentx.compiler.learn import Learnt, label_matrix
 from agentx.compiler.stand_ins import describe
 from agentx.runtime.examples import Examples
-from agentx.runtime.prior.forecast import Prior, cue_strengths, neighbours
+from agentx.runtime.prior.forecast import Prior, neighbours
 from agentx.runtime.prior.linear import Choice
 from agentx.runtime.prior.reading import Reading
 from agentx.runtime.prior.steps import step_choice
 from agentx.runtime.prior.values import ABSENT, UNKNOWN, value_choice
 from agentx.runtime.prior.words import Words
+from agentx.runtime.spelling import words_of
 
 MIN_TRACES = 30  # with fewer, the model's own judgement is the better one
-EPOCHS = 4
+_EPOCHS = (4, 16)  # as many between these as make about `_UPDATES`
+_UPDATES = 50_000
 _MAX_FEATURES = 100_000_000  # of all lessons together, at 8 bytes each; further traces are left out
 _MAX_USUAL = 24
 _MAX_USUAL_CHARACTERS = 80
 _RATE = 0.1
 _DAMPING = 0.1
-_DROPOUT = 0.3
+_DROPOUT = 0.2
+_SNAPSHOTS = 16
+_NAME_REPEATS = 5
 
 _Lesson = tuple[Choice, Array]  # a choice, and which of its candidates are right
 
 
 def train_prior(
-    tools: Sequence[Tool], examples: Sequence[Trace], learnt: Learnt, advance: Callable[[int], None]
+    tools: Sequence[Tool], examples: Sequence[Trace], real: int, learnt: Learnt, advance: Callable[[int], None]
 ) -> Arrays:
-    """`advance` gets twice the number of examples in all."""
-    labels = label_matrix(tools, examples)
-    slots = np.frombuffer(msgspec.json.encode(list(_slots(tools, examples))), np.uint8)
-    prior, index = Prior(_count_cues(tools, examples, labels) | {"slots": slots}, tools), Examples(learnt.index)
+    """Learns from the first `real` examples; the others are stand-ins. `advance` gets `2 * real` in all."""
+    traces = examples[:real]
+    labels = label_matrix(tools, traces)
+    slots = np.frombuffer(msgspec.json.encode(list(_slots(tools, traces))), np.uint8)
+    prior, index = Prior(_count_cues(tools, traces, labels) | {"slots": slots}, tools), Examples(learnt.index)
+    # A tool without traces is no candidate here, or all that it learnt would be never to come next.
+    traced = np.flatnonzero(labels[:, :-1].any(axis=0))
     random = np.random.RandomState(0)
     lessons: list[_Lesson] = []
     size = 0
-    for number in random.permutation(len(examples)).tolist():
+    for number in random.permutation(real).tolist():
         if size < _MAX_FEATURES:
             # The trace is shown as a new request would be: unknown to the selector, the cues and the index.
-            selection, words = learnt.held_out(number), Words(examples[number].request)
+            selection = learnt.held_out(number)
             nearness = index.nearness(selection)
             nearness[number] = -1
-            reading = Reading.start(words, cue_strengths(words, prior.arrays, labels[number]))
-            near = neighbours(index, nearness)
-            for lesson in _lessons(prior, reading, examples[number], lambda r: step_choice(r, selection.chances, near)):  # noqa: B023
+            reading = Reading.start(traces[number].request, prior.arrays, labels[number])
+            step = partial(step_choice, chances=selection.chances, neighbours=neighbours(index, nearness), tools=traced)
+            for lesson in _lessons(prior, reading, traces[number], step):
                 lessons.append(lesson)
                 size += len(lesson[0].keys)
         advance(1)
-    weights = _fit(lessons, 2 ** int(np.clip(size.bit_length() - 3, 12, 22)), random)
-    advance(len(examples))
+    weights = _fit(lessons, 2 ** int(np.clip(size.bit_length() - 1, 12, 22)), random)
+    advance(real)
     return {**prior.arrays, "weights": weights.astype(np.float16)}
 
 
@@ -86,8 +94,11 @@ def _fit(lessons: Sequence[_Lesson], size: int, random: np.random.RandomState) -
     weights, squares = np.zeros(size, np.float32), np.full(size, _DAMPING, np.float32)
     longest = max(len(choice.keys) for choice, _ in lessons)
     kept = ((random.random_sample(2 * longest) >= _DROPOUT) / (1 - _DROPOUT)).astype(np.float32)
-    for _ in range(EPOCHS):
-        for number in random.permutation(len(lessons)):
+    epochs = np.clip(_UPDATES // len(lessons), *_EPOCHS)
+    order = np.concatenate([random.permutation(len(lessons)) for _ in range(epochs)])
+    mean = np.zeros(size, np.float32)  # of the weights over the last half, which is steadier than their end
+    for part, numbers in enumerate(np.array_split(order, 2 * _SNAPSHOTS)):
+        for number in numbers:
             choice, right = lessons[number]
             at = random.randint(longest)
             values = choice.values * kept[at : at + len(choice.keys)]
@@ -98,20 +109,26 @@ def _fit(lessons: Sequence[_Lesson], size: int, random: np.random.RandomState) -
             gradient = np.bincount(inverse, errors[choice.owners[felt]] * values[felt], len(keys))
             squares[keys] += gradient**2
             weights[keys] -= _RATE * gradient / np.sqrt(squares[keys])
-    return weights
+        if part >= _SNAPSHOTS:
+            mean += weights / _SNAPSHOTS
+    return mean
 
 
 def _count_cues(tools: Sequence[Tool], examples: Sequence[Trace], labels: Array) -> dict[str, Array]:
-    """How often each word meets each label. A tool's description counts as a request for it."""
-    texts = [*(example.request for example in examples), *map(describe, tools)]
-    labels = np.concatenate([labels, np.eye(len(tools), len(tools) + 1, dtype=bool)])
+    """How often each word meets each label. A description counts as a request, an untraced tool's name as several."""
+    untraced = np.flatnonzero(~labels[:, :-1].any(axis=0)).tolist() * _NAME_REPEATS
+    names = [" ".join(words_of(tools[label].name)) for label in untraced]
+    texts = [*(example.request for example in examples), *map(describe, tools), *names]
+    alone = np.eye(len(tools), len(tools) + 1, dtype=bool)
+    labels = np.concatenate([labels, alone, alone[untraced]])
     found = [np.unique(Words(text).codes) for text in texts]
     known, totals = np.unique(np.concatenate(found), return_counts=True)
     counts = np.zeros((len(known), labels.shape[1]), np.float32)
     for codes, row in zip(found, labels, strict=True):
         counts[np.ix_(np.searchsorted(known, codes), np.flatnonzero(row))] += 1
     rates = labels.mean(axis=0, dtype=np.float32)
-    return {"cue_words": known, "cue_counts": counts, "cue_totals": totals.astype(np.float32), "cue_rates": rates}
+    cues = {"cue_words": known, "cue_counts": counts, "cue_totals": totals.astype(np.float32), "cue_rates": rates}
+    return cues | {"label_counts": labels[: len(examples)].sum(axis=0, dtype=np.int32)}
 
 
 def _slots(tools: Sequence[Tool], examples: Sequence[Trace]) -> Iterator[Slot]:

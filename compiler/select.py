@@ -13,8 +13,8 @@ from agentx.artifacts.manifest import Cluster, Prefix
 from agentx.artifacts.records import Tool
 from agentx.runtime.weaver import clusters_of
 
-_BLOCK_TOKENS = (128, 96)  # of one cluster's examples
-_GOOD_COVERAGE = 0.9
+_BLOCK_TOKENS = 128  # of one cluster's examples: every token of context slows each token after it
+_MIN_SHARE = 0.003  # of the requests, under which a combination of clusters is not worth its disk and build time
 _MAX_CANDIDATES = 1500
 
 _Path = tuple[int, ...]
@@ -37,27 +37,21 @@ def select_prefixes(
     budget: int,
     depth: int,
 ) -> Trie:
-    """The trie with the most examples a cluster that still covers the traces well.
-
-    `lengths` has each example's tokens. Beyond the `static` prefix, the trie has at most `budget` tokens in all,
+    """`lengths` has each example's tokens. Beyond the `static` prefix, the trie has at most `budget` tokens in all,
     and `depth` on any path.
     """
-    names = [tuple(tools[tool].name for tool in group) for group in groups]
-    rankings = [_rank(np.flatnonzero(used[:, group].any(axis=1)), used, vectors, lengths) for group in groups]
-    wanted = Counter(frozenset(tools[tool].name for tool in np.flatnonzero(row).tolist()) for row in used)
-    tries = []
-    for size in _BLOCK_TOKENS:
-        clusters = tuple(Cluster(n, _fill(ranking, lengths, size)) for n, ranking in zip(names, rankings, strict=True))
-        sizes = [int(lengths[list(cluster.examples)].sum()) for cluster in clusters]
-        paths: Counter[_Path] = Counter()
-        for plan_tools, count in wanted.items():
-            paths[clusters_of(plan_tools, clusters)] += count
-        stored, coverage = grow_trie(paths, sizes, budget, depth)
-        numbers = {path: number for number, path in enumerate([(), *stored])}
-        edges = [Prefix(numbers[path[:-1]], path[-1], sizes[path[-1]], None) for path in stored]
-        tries.append(Trie(clusters, (Prefix(None, None, static, None), *edges), coverage))
-    useful = [trie for trie in tries if len(trie.prefixes) > 1] or tries[:1]
-    return next((trie for trie in useful if trie.coverage >= _GOOD_COVERAGE), useful[-1])
+    clusters = []
+    for group in groups:
+        members = np.flatnonzero(used[:, group].any(axis=1))
+        clusters.append(Cluster(tuple(tools[tool].name for tool in group), _typical(members, used, vectors, lengths)))
+    sizes = [int(lengths[list(cluster.examples)].sum()) for cluster in clusters]
+    paths: Counter[_Path] = Counter()
+    for labels, count in Counter(tuple(np.flatnonzero(row).tolist()) for row in used).items():
+        paths[clusters_of({tools[label].name for label in labels}, clusters)] += count
+    stored, coverage = grow_trie(paths, sizes, budget, depth)
+    numbers = {path: number for number, path in enumerate([(), *stored])}
+    edges = [Prefix(numbers[path[:-1]], path[-1], sizes[path[-1]], None) for path in stored]
+    return Trie(tuple(clusters), (Prefix(None, None, static, None), *edges), coverage)
 
 
 def grow_trie(paths: Counter[_Path], sizes: Sequence[int], budget: int, depth: int) -> tuple[list[_Path], float]:
@@ -67,8 +61,9 @@ def grow_trie(paths: Counter[_Path], sizes: Sequence[int], budget: int, depth: i
     for path, count in paths.items():
         passing.update({path[:end]: count for end in range(1, len(path) + 1)})
     children: dict[_Path, list[_Path]] = {}
-    for path in passing:
-        children.setdefault(path[:-1], []).append(path)
+    for path, count in passing.items():
+        if len(path) == 1 or count >= _MIN_SHARE * paths.total():
+            children.setdefault(path[:-1], []).append(path)
     frontier = sorted((-passing[path], path) for path in children.get((), []))
     stored = []
     while frontier:
@@ -82,27 +77,19 @@ def grow_trie(paths: Counter[_Path], sizes: Sequence[int], budget: int, depth: i
     return sorted(stored), sum(passing[path] * sizes[path[-1]] for path in stored) / total if total else 1.0
 
 
-def _rank(members: Array, used: Array, vectors: csr_array, lengths: Array) -> list[int]:
+def _typical(members: Array, used: Array, vectors: csr_array, lengths: Array) -> tuple[int, ...]:
     """Greedy facility location: each next example brings the cluster's traces nearest to one, per token."""
     members = members[:: len(members) // _MAX_CANDIDATES + 1]
+    if not len(members):
+        return ()
     tools = used[members] / np.sqrt(used[members].sum(axis=1, keepdims=True))
     nearness = (vectors[members] @ vectors[members].T).toarray() + tools @ tools.T
-    covered, ranking, tokens = np.zeros(len(members)), [], 0
-    costs = np.where(lengths[members] <= _BLOCK_TOKENS[0], np.sqrt(lengths[members]), np.inf)
-    while len(members) and tokens < 2 * _BLOCK_TOKENS[0]:
-        gains = np.maximum(nearness - covered, 0).sum(axis=1) / costs
+    covered, sizes = np.zeros(len(members)), lengths[members]
+    chosen: list[int] = []
+    room = np.clip(sizes.min(), _BLOCK_TOKENS, 4 * _BLOCK_TOKENS)  # a cluster of long plans still gets one
+    while True:
+        gains = np.maximum(nearness - covered, 0).sum(axis=1) / np.sqrt(sizes) * (sizes <= room)
         if gains[best := gains.argmax()] <= 1e-9:
-            break
-        covered = np.maximum(covered, nearness[best])
-        ranking.append(int(members[best]))
-        tokens += lengths[members[best]]
-    return ranking
-
-
-def _fill(ranking: Sequence[int], lengths: Array, size: int) -> tuple[int, ...]:
-    chosen = []
-    for example in ranking:
-        if lengths[example] <= size:
-            chosen.append(example)
-            size -= lengths[example]
-    return tuple(reversed(chosen))  # the most typical stands nearest to the request
+            return tuple(reversed(chosen))  # the most typical stands nearest to the request
+        covered, room = np.maximum(covered, nearness[best]), room - sizes[best]
+        chosen.append(int(members[best]))

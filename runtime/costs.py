@@ -13,10 +13,10 @@ from agentx.runtime.engines.base import Engine, Model
 
 _log = logging.getLogger("agentx")
 # Kernels work on four tokens at a time, so the curve has steps that a few points would miss.
-_SIZES = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 32, 64)
+_SIZES = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 32, 48, 64)
 _ROUNDS = 3
 _PATIENCE = 2.5  # seconds after which a mode's measurement starts no further round
-_REQUEST = (64, 8, 8, 4, 4, 1, 1)  # the batches of a typical request
+_REQUEST = (48, 16, 8, 4, 1, 1)  # the batches of a typical request
 
 
 class CostCurve(msgspec.Struct, frozen=True):

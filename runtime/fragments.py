@@ -14,19 +14,20 @@ from llguidance import LLMatcher
 
 from agentx.artifacts.manifest import Fragment, Spelling, Syntax
 from agentx.artifacts.records import Json, Schema, Tool
+from agentx.artifacts.references import KEY
 from agentx.artifacts.schemas import Signature, flatten, named_properties
 from agentx.runtime.notation import write_value
 
 # What every fragment may use. A number has an end, so that a model cannot go on writing digits.
 SHARED_RULES = r"""
-REFERENCE: /\$[1-9][0-9]{0,2}(\.[\w-]+|\[[0-9]{1,6}\])*/
+REFERENCE: /\$[1-9][0-9]{0,2}(\.KEY|\[[0-9]{1,6}\])*/
 STRING: /"([^"\\\x00-\x1F]|\\["\\\/bfnrt]|\\u00[01][0-9a-f])*"/
 NUMBER: /-?(0|[1-9][0-9]{0,29})(\.[0-9]{1,30})?([eE][+-]?[0-9]{1,2}|e-[0-9]{3}|e\+[12][0-9]{2})?/
 INTEGER: /-?(0|[1-9][0-9]{0,29})/
 value: REFERENCE | STRING | NUMBER | "true" | "false" | "null" | array | object
 array: "[" (value (", " value)*)? "]"
 object: "{" (STRING ": " value (", " STRING ": " value)*)? "}"
-"""
+""".replace("KEY", KEY)
 _KEYWORDS = {
     "string": ("minLength", "maxLength", "pattern", "format"),
     "number": ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),

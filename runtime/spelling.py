@@ -58,8 +58,12 @@ def _spell(name: str, signature: Signature, exact: bool) -> Spelling:
     return Spelling(name, written, "bare" if len(keys) == len(signature.required) == 1 else "named", keys)
 
 
+def words_of(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
+
+
 def _words(name: str) -> str:
-    words = [word.lower() for word in _WORD.findall(name)]
+    words = words_of(name)
     return " ".join(words) if _PLAIN.fullmatch(name) and _VALUE_WORDS.isdisjoint(words) else _exact(name)
 
 

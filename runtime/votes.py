@@ -7,6 +7,9 @@ import numpy as np
 from agentx.artifacts.arrays import Array
 
 END = -1  # stands for the end of a plan, among tokens
+_NO_TOKEN = -2
+# Small models judge badly which optional arguments a call needs, so a lead of this many nats on that is ignored.
+_IGNORED_LEAD = 12.0
 
 
 @dataclass(frozen=True)
@@ -14,7 +17,7 @@ class Votes:
     """`shares` sum to at most 1. The rest has no opinion, and follows the model."""
 
     shares: dict[int, float] = field(default_factory=dict)
-    newline: int = END
+    newline: int = _NO_TOKEN
     ending: float | None = None  # for that rest: the chance that the plan ends, if its line ends here
 
     @property
@@ -33,9 +36,14 @@ class Votes:
         wanted = np.array([END, self.newline, *self.shares])
         places = np.minimum(np.searchsorted(tokens, wanted), len(tokens) - 1)
         found = tokens[places] == wanted
-        if self.ending is not None and found[:2].all():
-            ending = (1 - doubt) * self.ending + doubt / 2
-            votes[places[:2]] = votes[places[:2]].sum() * np.array([ending, 1 - ending])
+        if found[:2].all():  # the line is a whole call
+            ends = places[:2]
+            if self.ending is not None:
+                ending = (1 - doubt) * self.ending + doubt / 2
+                votes[ends] = votes[ends].sum() * np.array([ending, 1 - ending])
+            on_ending = logs[ends] - logs[ends].max()
+            logs = np.minimum(logs + _IGNORED_LEAD, 0)
+            logs[ends] = logs[ends].max() + on_ending
         shares = np.fromiter(self.shares.values(), np.float32, len(self.shares))
         votes[places[2:][found[2:]]] += (1 - doubt) * shares[found[2:]]
         return np.asarray(weight * logs + np.log(votes + 1e-30))

@@ -21,19 +21,23 @@ class Neighbour:
     weight: float
 
 
-def step_choice(reading: Reading, chances: Array, neighbours: Sequence[Neighbour]) -> tuple[Array, Choice]:
-    """The labels worth considering, with the end last, and their features. `chances` are the selector's."""
+def step_choice(
+    reading: Reading, chances: Array, neighbours: Sequence[Neighbour], tools: Array
+) -> tuple[Array, Choice]:
+    """Those of `tools` worth considering, then the end, and their features. `chances` are the selector's."""
     words, done, end = reading.words, reading.labels, len(chances) - 1
     exact, loose = _votes(done, neighbours, end)
     strength = reading.cues.max(axis=0)
-    promise = (chances + exact + loose + strength)[:end]
-    labels = np.append(np.sort(np.argsort(-promise, kind="stable")[:_MAX_CANDIDATES]), end)
+    promise = (chances + exact + loose + strength)[tools]
+    labels = np.append(np.sort(tools[np.argsort(-promise, kind="stable")[:_MAX_CANDIDATES]]), end)
     owners, ending = np.arange(len(labels)), len(labels) - 1
     uses = np.minimum(np.bincount(np.array(done, np.int64), minlength=end + 1), 2)[labels]
     uses[ending] = 3 + bool(done)
     strength, chance = strength[labels], chances[labels]
     places = (reading.cues[:, labels] >= 0.7 * strength).argmax(axis=0)
-    waiting = (chance > 0.5) & (uses == 0)
+    share = chance / (chance.max() + 1e-9)
+    waiting = (share > 0.5) & (uses == 0)
+    rank = np.minimum((chance[uses == 0] > chance[:, None]).sum(axis=1), 4)
     earlier = np.minimum((places[:, None] > places[waiting & (strength > STRONG)]).sum(axis=1), 3)
     level, cue_level = np.digitize(chance, _LEVELS), np.digitize(strength, _LEVELS)
     previous = [end, end, *done][-2:]
@@ -42,6 +46,8 @@ def step_choice(reading: Reading, chances: Array, neighbours: Sequence[Neighbour
     general.add("uses", owners, uses)
     general.add("selected", owners, mix(level, uses))
     general.add("odds", owners, uses, np.log(chance + 1e-3) / 4)
+    general.add("share", owners, mix(np.digitize(share, _LEVELS), uses))
+    general.add("rank", owners, mix(rank, uses))
     general.add("cue", owners, mix(cue_level, uses))
     general.add("cues before", owners, mix(earlier, waiting))
     general.add("cue ahead", owners, mix(np.digitize(places - reading.position, _DISTANCES), strength > STRONG))
@@ -53,9 +59,10 @@ def step_choice(reading: Reading, chances: Array, neighbours: Sequence[Neighbour
     numbers = sum(not reading.copied[at] and not words.quoted[at] for at in words.numbers)
     general.add("quotes left", owners, mix(uses, min(quotes, 3)))
     general.add("numbers left", owners, mix(uses, min(numbers, 3)))
+    general.add("news left", owners, mix(uses, min(int(reading.news.sum()), 4)))
     general.add("waiting", ending, min(int(waiting.sum()), 3))
     general.add("best waiting", ending, level[uses == 0].max(initial=0))
-    general.add("best cue", ending, cue_level[:ending][chance[:ending] > 0.5].max(initial=0))
+    general.add("best cue", ending, cue_level[:ending][share[:ending] > 0.5].max(initial=0))
     general.add("words left", ending, np.digitize(len(words) - reading.position, _DISTANCES))
 
     own, column = Features(), owners[:, None]
