@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
+BIN := $(VENV)/bin
+DEMO := datasets/demo
+FOLDERS := artifacts cli compiler datasets runtime
+
+.PHONY: install demo test lint clean
+
+install: $(VENV)/installed
+
+$(VENV)/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "agentx needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	@echo "Installing. The first time, llama.cpp compiles for up to 10 minutes."
+	CMAKE_ARGS="-DLLAVA_BUILD=OFF $$CMAKE_ARGS" $(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@
+
+demo: install
+	$(BIN)/agentx build --tools $(DEMO)/tools.json --traces $(DEMO)/train.jsonl --model $(MODEL) --budget 150MB --out demo.bundle
+	@echo
+	$(BIN)/agentx plan demo.bundle --batch $(DEMO)/requests.jsonl
+	@printf '\nBefore (warm: the usual way, with the tool list cached) and after (agentx):\n'
+	$(BIN)/agentx bench demo.bundle --traces $(DEMO)/test.jsonl --limit 20 --rows agentx
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	@mkdir -p build/links/agentx
+	@for folder in $(FOLDERS); do ln -sfn ../../../$$folder build/links/agentx/$$folder; done
+	$(BIN)/mypy
+	PYTHONPATH=build/links $(BIN)/lint-imports --no-logo
+
+clean:
+	rm -rf build dist demo.bundle *.egg-info $(VENV)

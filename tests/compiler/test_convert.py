@@ -1,0 +1,109 @@
+import json
+import math
+import os
+from contextlib import closing
+
+import numpy as np
+import pytest
+from tokenizers import Tokenizer
+
+import tiny
+from agentx.artifacts.errors import InputError
+from agentx.compiler import models
+from agentx.compiler.progress import Progress
+from agentx.runtime.engines import open_model
+
+TOKENS = np.random.default_rng(0).integers(3, 900, 60).tolist()
+LLAMA3 = {
+    "rope_type": "llama3",
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 32,
+}
+
+
+def convert(folder, quant="f16"):
+    return closing(open_model("llama.cpp", models.prepare(str(folder), quant, Progress()), threads=1))
+
+
+def llama3_divisor(index):
+    wavelength = 2 * math.pi * 10000 ** (index / 16)
+    if not 32 / 4 <= wavelength <= 32:
+        return 8 if wavelength > 32 else 1
+    smooth = (32 / wavelength - 1) / 3
+    return 1 / ((1 - smooth) / 8 + smooth)
+
+
+@pytest.mark.parametrize(
+    ("scaling", "divisors"),
+    [(None, 1), ({"type": "linear", "factor": 2.0}, 2), (LLAMA3, np.array([llama3_divisor(i) for i in range(16)]))],
+    ids=["plain", "linear", "llama3"],
+)
+def test_a_converted_model_gives_the_checkpoints_logits(tmp_path, scaling, divisors):
+    folder = tiny.checkpoint(tmp_path / "model", rope_scaling=scaling)
+    with convert(folder) as model:
+        engine = model.engine(256, "plain")
+        np.testing.assert_allclose(engine.feed(TOKENS, range(60)), tiny.logits(folder, TOKENS, divisors), atol=0.03)
+
+
+def test_a_checkpoint_is_quantised_once_and_again_when_it_changes(tmp_path):
+    folder = tiny.checkpoint(tmp_path / "model")
+    first = models.prepare(str(folder), None, Progress())
+    written = first.stat().st_mtime_ns
+    assert models.prepare(str(folder), "Q4_0", Progress()) == first and first.stat().st_mtime_ns == written
+    with convert(folder, None) as model:
+        assert model.facts.quantisation == "q4_0"
+    (tiny.checkpoint(tmp_path / "tuned", seed=5) / "model.safetensors").replace(folder / "model.safetensors")
+    assert models.prepare(str(folder), None, Progress()) != first
+
+
+def test_a_gguf_file_stays_as_it_is_unless_told(gguf):
+    assert models.prepare(str(gguf), None, Progress()) == gguf
+    with convert(gguf, "q8_0") as model:
+        assert model.facts.quantisation == "q8_0"
+
+
+@pytest.mark.parametrize("sentencepiece", [False, True])
+def test_a_converted_tokenizer_cuts_text_as_the_original(tmp_path, sentencepiece):
+    folder = tiny.checkpoint(tmp_path / "model", sentencepiece=sentencepiece)
+    original = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    with convert(folder) as model:
+        for text in ["Remind me on Friday at 10:30", ' send email to="a@b.c"\nnone', "台所の照明 🙂"]:
+            tokens = model.tokenizer.text(text)
+            assert tokens == original.encode(text).ids
+            assert b"".join(model.tokenizer.pieces[token] for token in tokens).decode() == text
+
+
+def set_config(**settings):
+    def change(folder):
+        (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | settings))
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (set_config(model_type="mamba"), 'this is "mamba". Pass a GGUF'),
+        (set_config(quantization_config={"bits": 4}), "already quantised"),
+        (set_config(rope_scaling={"type": "yarn"}), '"yarn" does not convert'),
+        (set_config(num_attention_heads=None), "a setting is missing or unusual"),
+        (lambda folder: (folder / "model.safetensors").unlink(), "has no model.safetensors"),
+        (lambda folder: os.truncate(folder / "model.safetensors", 9000), "not a whole safetensors file"),
+        (lambda folder: (folder / "tokenizer.json").unlink(), "tokenizer.json: No such file"),
+    ],
+)
+def test_a_checkpoint_that_does_not_convert_says_why(tmp_path, change, cause):
+    change(folder := tiny.checkpoint(tmp_path / "model"))
+    with pytest.raises(InputError) as error:
+        models.prepare(str(folder), None, Progress())
+    assert str(folder) in str(error.value) and cause in str(error.value)
+
+
+def test_a_file_that_is_no_model_is_refused(tmp_path, gguf):
+    (tmp_path / "page.gguf").write_text("<html>")
+    (tmp_path / "cut.gguf").write_bytes(gguf.read_bytes()[:-999])
+    for name, cause in [("page", "not a GGUF file"), ("cut", "cannot load this model"), ("gone", "no such file")]:
+        with pytest.raises(InputError, match=f"{name}.gguf: .*{cause}"):
+            convert(tmp_path / f"{name}.gguf", None)

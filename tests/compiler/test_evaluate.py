@@ -1,0 +1,36 @@
+import pytest
+
+from agentx.artifacts.records import Call, Trace
+from agentx.compiler.baseline import Baseline
+from agentx.compiler.evaluate import Outcome
+from agentx.runtime import Plan
+
+FIND, MAIL = Call("find", {"name": "Bo", "limit": 1}), Call("mail", {"to": "$1.email"})
+
+
+@pytest.mark.parametrize(
+    ("calls", "scores"),
+    [
+        ([Call("find", {"limit": 1.0, "name": "Bo"}), MAIL], (True, True, True)),
+        ([Call("find", {"name": "Bo", "limit": True}), MAIL], (False, True, True)),
+        ([FIND, Call("mail", {"to": "bo@example.com"})], (False, True, False)),
+        ([MAIL, FIND], (False, True, False)),
+        ([FIND, MAIL, MAIL], (False, False, False)),
+        (None, (False, False, False)),
+    ],
+)
+def test_a_plan_is_scored_by_its_calls_its_tools_and_its_graph(calls, scores):
+    plan = calls and Plan(request="", calls=calls, stats=None, loaded_prompt="", prefilled_prompt="")
+    outcome = Outcome(Trace("mail Bo", (FIND, MAIL)), plan, "", 0)
+    assert (outcome.right, outcome.right_tools, outcome.right_graph) == scores
+
+
+def test_the_warm_row_keeps_its_tool_list_prefills_four_examples_and_takes_a_step_a_token(planner):
+    baseline = Baseline(planner)
+    baseline.reset()
+    plan = baseline.plan(Trace("make it 27 degrees"))
+    assert "\nset_heat(degrees): Set the thermostat.\n" in plan.loaded_prompt
+    assert plan.prefilled_prompt.count("\nset_heat(degrees=") == 4
+    assert {call.name for call in plan.calls} == {"set_heat"}
+    assert plan.stats.steps == plan.stats.output_tokens
+    assert baseline.plan(Trace("make it 27 degrees"), keep=False).stats.cached_tokens == 0

@@ -1,0 +1,129 @@
+"""The notation and the grammar agree with each other and with the schemas."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agentx.artifacts.errors import PlanError
+from agentx.artifacts.records import Call, Tool
+from agentx.artifacts.references import Reference, encode
+from agentx.artifacts.validation import CallChecker
+from agentx.runtime.fragments import compile_fragment
+from agentx.runtime.grammar import Grammar, Vocabulary
+from agentx.runtime.notation import Notation
+from agentx.runtime.spelling import CALLS, WORDS, spell_exactly, spell_in_words
+from agentx.runtime.votes import END
+from workloads import tool
+
+TEXT = st.text(st.characters(codec="utf-8"), max_size=8) | st.sampled_from(["$1", "$$2", '"\n', "<|im_end|>", "a b=1"])
+NUMBER = st.integers(-999, 999) | st.floats(-1e6, 1e6).map(lambda number: round(number, 3) + 0.0)
+ANY = st.recursive(
+    TEXT | NUMBER | st.booleans() | st.none(), lambda v: st.lists(v, max_size=2) | st.dictionaries(TEXT, v, max_size=2)
+)
+POINT = {"type": "object", "properties": {"x": {"type": "number"}, "y": {"type": "number"}}, "required": ["x"]}
+CASES = [
+    (tool("set"), st.just({})),
+    (tool("set_size", size={"type": "integer", "minimum": 0}), st.fixed_dictionaries({"size": st.integers(0, 99)})),
+    (tool("setSize", unit={"enum": ["cm", "cm2", 3, None]}), st.just({"unit": "cm"}) | st.just({"unit": None})),
+    (tool("none", text={"type": "string"}), st.fixed_dictionaries({"text": TEXT})),
+    (tool("送る (v2)", **{"宛 先": {"type": "string"}, "a=b": {}}), st.fixed_dictionaries({"宛 先": TEXT, "a=b": ANY})),
+    (
+        tool(
+            "draw", required=[], line={"type": "array", "items": POINT, "maxItems": 2}, line_width={"type": "boolean"}
+        ),
+        st.fixed_dictionaries(
+            {},
+            optional={
+                "line_width": st.booleans(),
+                "line": st.lists(st.fixed_dictionaries({"y": NUMBER, "x": NUMBER}), max_size=2),
+            },
+        ),
+    ),
+    (
+        Tool("store", "", {"type": "object", "additionalProperties": {"type": "number"}}),
+        st.dictionaries(TEXT, NUMBER, max_size=2),
+    ),
+]
+TOOLS = [each for each, _ in CASES]
+
+
+@st.composite
+def plans(draw):
+    calls = []
+    for earlier, (chosen, strategy) in enumerate(draw(st.lists(st.sampled_from(CASES), max_size=4))):
+        arguments = dict(draw(strategy))
+        if earlier and arguments and draw(st.booleans()):
+            path = draw(st.sampled_from(["", ".id", "[0].a-b"]))
+            arguments[next(iter(arguments))] = Reference(draw(st.integers(1, earlier)), path)
+        calls.append(Call(chosen.name, encode(arguments, earlier)))
+    return tuple(calls)
+
+
+@pytest.fixture(scope="module", params=[(WORDS, spell_in_words), (CALLS, spell_exactly)], ids=["words", "calls"])
+def language(request, model):
+    syntax, spell = request.param
+    spellings = spell(TOOLS)
+    fragments = [compile_fragment(each, spelling, syntax) for each, spelling in zip(TOOLS, spellings, strict=True)]
+    grammar = Grammar(Vocabulary(model.tokenizer, model.facts.stops), fragments, syntax.nothing)
+    return Notation(syntax, spellings, TOOLS), grammar
+
+
+@given(plans())
+def test_a_valid_plan_survives_rendering_and_parsing(language, calls):
+    notation, _ = language
+    assert notation.parse(notation.render(calls)) == calls
+
+
+@given(plans())
+def test_the_grammar_allows_every_valid_plan(language, model, calls):
+    notation, grammar = language
+    cursor = grammar.start()
+    for token in model.tokenizer.text(notation.render(calls)):
+        assert cursor.allows(token), cursor.text
+        cursor.take(token)
+    ending = np.zeros(len(model.tokenizer.pieces))
+    ending[list(model.facts.stops)] = 1
+    assert cursor.best(ending) == END
+
+
+def test_whatever_a_model_prefers_the_grammar_gives_a_valid_plan(language, model):
+    notation, grammar = language
+    # A taste for punctuation ends strings and reaches references.
+    liked = [bytes([byte]) for byte in b'"$]}\n)(_S']
+    taste = 3.0 * np.isin(model.tokenizer.pieces, liked)
+    taste[list(model.facts.stops)] = 2.5
+    random, used = np.random.default_rng(0), set()
+    for _ in range(150):
+        cursor = grammar.start()
+        while (token := cursor.best(taste + random.normal(size=len(taste)))) != END:
+            cursor.take(token)
+        calls = notation.parse(cursor.text.decode())
+        assert CallChecker(TOOLS).fault(calls) is None, cursor.text
+        used |= {call.name for call in calls}
+    assert used == {each.name for each in TOOLS}
+
+
+@pytest.mark.parametrize("text", ["draw line=$1", "set\ndraw line=$2", "set\n\n"])
+def test_the_grammar_refuses_a_reference_ahead_and_a_blank_line(language, model, text):
+    notation, grammar = language
+    if notation.syntax == CALLS:
+        text = text.replace("draw ", "draw(").replace("set", "set()")
+    cursor = grammar.start()
+    for token in model.tokenizer.text(text):
+        if cursor.allows(token):
+            cursor.take(token)
+    assert text.encode().startswith(cursor.text) and cursor.text != text.encode()
+
+
+@given(st.text('set sizdraw"[]{}=$1,:\n', max_size=25))
+def test_any_other_text_parses_or_is_a_plan_error(language, text):
+    try:
+        assert all(call.name in language[0].spellings for call in language[0].parse(text))
+    except PlanError as error:
+        assert "call" in str(error)
+
+
+def test_names_are_spelt_as_words_unless_two_would_be_alike():
+    spellings = spell_in_words([tool("set_font_size"), tool("getURL"), tool("mail.send"), tool("mail_send")])
+    assert [spelling.name for spelling in spellings] == ["set font size", "get url", "mail.send", "mail_send"]

@@ -1,0 +1,66 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agentx.runtime import load
+
+REQUEST = "light up the attic and set the heat to 19"
+
+
+def paths(planner):
+    found = [(0,)]
+    for number, prefix in enumerate(planner.bundle.manifest.prefixes[1:], 1):
+        found.append((*found[prefix.parent], number))
+    return found
+
+
+@pytest.fixture(scope="module", params=["plain", "flash"])
+def engines(request, planner):
+    return planner.model.engine(2048, request.param), planner.model.engine(2048, request.param)
+
+
+# The first engine is never reset, so each prompt meets what the ones before it left behind.
+@given(st.integers(0, 99), st.lists(st.integers(3, 6), max_size=3))
+def test_loaded_kv_gives_the_logits_of_prefilled_kv_in_any_order_and_at_a_prefixs_end(planner, engines, number, tail):
+    (engine, fresh), path = engines, paths(planner)[number % len(paths(planner))]
+    stored = [token for prefix in path for token in planner.weaver.edge(prefix)]
+    tokens = stored + tail
+    cached = planner.store.restore(engine, path, tokens)
+    assert min(len(stored), len(tokens) - 1) <= cached == len(engine.held) < len(tokens)
+    loaded = engine.feed(tokens[cached:], [len(tokens) - cached - 1])
+    fresh.truncate(0)
+    np.testing.assert_allclose(loaded, fresh.feed(tokens, [len(tokens) - 1]), atol=0.01)
+
+
+def test_the_test_bundle_has_paths_of_several_pieces(planner):
+    assert max(map(len, paths(planner))) > 1
+
+
+def test_kv_saves_and_loads_bit_for_bit_across_modes(model):
+    plain, flash, tokens = model.engine(512, "plain"), model.engine(512, "flash"), list(range(3, 303))
+    plain.feed(tokens)
+    saved = plain.save(0, 300)
+    flash.load(tokens[:7], saved.span(0, 7))
+    flash.load(tokens[7:], saved.span(7))
+    again = flash.save(0, 300)
+    assert np.array_equal(again.keys, saved.keys) and np.array_equal(again.values, saved.values)
+
+
+@pytest.mark.parametrize("writable", [True, False])
+def test_kv_of_another_layout_is_recomputed_once_with_one_warning(
+    copy, agent, warnings, tmp_path, monkeypatch, writable
+):
+    manifest = json.loads((copy / "manifest.json").read_text())
+    manifest["fingerprint"]["kv_layout"] = "of another engine"
+    (copy / "manifest.json").write_text(json.dumps(manifest))
+    if not writable:
+        (tmp_path / "cache").touch()
+    monkeypatch.setenv("AGENTX_CACHE", str(tmp_path / "cache"))
+    with load(copy, threads=1) as misfit:
+        first, _, again = misfit.plan(REQUEST), misfit.plan("call Bo", cache=False), misfit.plan(REQUEST)
+    assert first.calls == again.calls == agent.plan(REQUEST).calls
+    assert again.stats.cached_tokens > first.stats.cached_tokens
+    assert sum("other kv layout" in message for message in warnings()) == 1

@@ -1,0 +1,57 @@
+"""Tools and traces for tests, and ways to write them down."""
+
+import json
+from itertools import product
+
+from agentx.artifacts.records import Call, Tool, Trace
+
+
+def tool(name, description="", /, required=None, **properties):
+    needed = list(properties) if required is None else required
+    return Tool(name, description, {"type": "object", "properties": properties, "required": needed})
+
+
+def trace(request, *calls):
+    return Trace(request, tuple(Call(name, arguments) for name, arguments in calls))
+
+
+def write(folder, tools, traces=()):
+    """Gives the keyword arguments of `build` that name the files."""
+    folder.mkdir(exist_ok=True)
+    (folder / "tools.json").write_text(json.dumps([each.to_json() for each in tools]))
+    (folder / "traces.jsonl").write_text("".join(json.dumps(each.to_json()) + "\n" for each in traces))
+    return {"tools": folder / "tools.json", "traces": [folder / "traces.jsonl"] if traces else []}
+
+
+ROOMS = ["kitchen", "garage", "attic", "study", "cellar", "porch"]
+HOME_TOOLS = [
+    tool("light_on", "Switch on a room's light.", room={"type": "string", "maxLength": 20}),
+    tool("set_heat", "Set the thermostat.", degrees={"type": "integer", "minimum": 5, "maximum": 30}),
+    tool("find_person", "Look a person up.", name={"type": "string", "maxLength": 20}),
+    tool("dial", "Ring a number.", number={"type": "string", "maxLength": 20}),
+    tool("feed_fish", "Feed the fish in the aquarium."),  # has no traces
+]
+HOME_TRACES = [
+    *(
+        trace(words.format(room), ("light_on", {"room": room}))
+        for words, room in product(["switch on the {} light", "light up the {} please", "it is dark in the {}"], ROOMS)
+    ),
+    *(
+        trace(words.format(degrees), ("set_heat", {"degrees": degrees}))
+        for words, degrees in product(["set the heat to {}", "make it {} degrees"], range(16, 24))
+    ),
+    *(
+        trace(
+            f"light up the {room} and set the heat to {n}", ("light_on", {"room": room}), ("set_heat", {"degrees": n})
+        )
+        for room, n in product(ROOMS, (18, 21))
+    ),
+    *(
+        trace(words.format(name), ("find_person", {"name": name}), ("dial", {"number": "$1.phone"}))
+        for words, name in product(["call {}", "ring {} now"], ["Ada", "Bo", "Cyrus", "Dina", "Emil", "Faye"])
+    ),
+    *(
+        trace(words.format(topic))
+        for words, topic in product(["tell me a joke about {}", "who invented {}"], ["chess", "tea", "ink", "jazz"])
+    ),
+]
