@@ -42,3 +42,5 @@ def bench(
     print_table(["", "accuracy", "mean s", "p50", "p95", "worst", "speed", "won", "lost", "errors"], lines)
     modes = " and ".join(f"{row} in its {mode} mode" for row, mode in result.modes.items())
     say(f"\n{count(result.requests, 'request')}. Speed, won and lost are against warm.\nThe engine ran {modes}.")
+    for name, changed in result.changed.items():
+        say(f"With {name} alone, {count(changed, 'plan')} differed from agentx's.")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from operator import ne
 from time import perf_counter
 
 import numpy as np
@@ -46,6 +47,7 @@ class Benchmark:
     setup: str
     modes: dict[str, str]  # the engine's mode for warm and for agentx
     rows: dict[str, Row]
+    changed: dict[str, int]  # for cache and drafts, the plans that differ from agentx's
 
 
 def choose_rows(names: str | None) -> list[str]:
@@ -83,7 +85,10 @@ def bench(planner: Planner, traces: Sequence[Trace], rows: Sequence[str], progre
             advance(1)
     table = {name: _row(found, outcomes["warm"], name != "floor") for name, found in outcomes.items()}
     modes = {"warm": baseline.mode, "agentx": planner.curve.mode}
-    return Benchmark(planner.bundle.id, len(traces), planner.model.setup, modes, table)
+    plans = {name: [outcome.plan and outcome.plan.calls for outcome in found] for name, found in outcomes.items()}
+    halves = [name for name in ("cache", "drafts") if name in rows and "agentx" in rows]
+    changed = {name: sum(map(ne, plans[name], plans["agentx"])) for name in halves}
+    return Benchmark(planner.bundle.id, len(traces), planner.model.setup, modes, table, changed)
 
 
 def _floor(planner: Planner, trace: Trace) -> Outcome:

@@ -80,7 +80,9 @@ def test_eval_scores_and_gates(agentx, bundle, tests_file):
 
 
 def test_bench_runs_every_row_and_none_profits_from_another(agentx, bundle, tests_file):
-    rows = json.loads(agentx("bench", bundle, "--traces", tests_file, "--json").out)["rows"]
+    result = json.loads(agentx("bench", bundle, "--traces", tests_file, "--json").out)
+    rows = result["rows"]
+    assert result["changed"] == {"cache": 0, "drafts": 0}
     assert list(rows) == ["warm", "warm-1", "cold", "cache", "drafts", "agentx", "floor"]
     assert all(0 < row["p50"] <= row["p95"] <= row["worst"] for row in rows.values())
     prefilled = {name: row["prefilled_tokens"] for name, row in rows.items()}
