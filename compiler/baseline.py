@@ -14,6 +14,7 @@ from agentx.artifacts.errors import PlanError
 from agentx.artifacts.manifest import Wording
 from agentx.artifacts.records import Trace
 from agentx.compiler.evaluate import attempt
+from agentx.compiler.small_talk import is_small_talk
 from agentx.runtime.decoding import decode
 from agentx.runtime.engines.base import Engine
 from agentx.runtime.fragments import compile_fragment
@@ -41,6 +42,10 @@ class Baseline:
         own = Wording(wording.template, wording.instructions, task, CALLS)
         self._renderer = Renderer(planner.model.tokenizer, own, self._notation)
         self._fragments = [compile_fragment(t, s, CALLS) for t, s in zip(tools, spellings, strict=True)]
+        # The build's small talk is agentx's own device, so neither its examples nor its empty plan reach this row.
+        examples = [planner.examples[index] for index in range(len(planner.examples))]
+        self._traced = [index for index, example in enumerate(examples) if not is_small_talk(example)]
+        self._knows_empty = any(not examples[index].calls for index in self._traced)
         self.mode, self._engine = self._fastest_engine()
 
     def reset(self) -> None:
@@ -53,7 +58,9 @@ class Baseline:
     def _plan(self, engine: Engine, request: Trace, examples: int = 4, keep: bool = True) -> Plan:
         planner, renderer, began = self._planner, self._renderer, perf_counter()
         selection = planner.selector.select(request)
-        shown = [planner.examples[index] for index in reversed(planner.examples.nearest(selection, examples))]
+        selection.chances[-1] *= self._knows_empty
+        nearest = np.argsort(-planner.examples.nearness(selection)[self._traced], kind="stable")[:examples]
+        shown = [planner.examples[self._traced[index]] for index in reversed(nearest)]
         question = renderer.request(request)
         room = engine.capabilities.context - len(renderer.static) - len(question)
         if room <= 0:
@@ -76,7 +83,7 @@ class Baseline:
         context = min(planner.engine.capabilities.context + len(self._renderer.static), planner.model.facts.context)
         engines = {mode: planner.model.engine(context, mode) for mode in planner.model.modes}
         seconds = dict.fromkeys(engines, 0.0)
-        for index in np.linspace(0, len(planner.examples) - 1, min(_TRIALS, len(planner.examples)), dtype=int):
+        for index in self._traced[:: len(self._traced) // _TRIALS + 1]:
             for mode, engine in engines.items():
                 _hold(engine, self._renderer.static)
                 seconds[mode] += attempt(partial(self._plan, engine), planner.examples[index]).seconds

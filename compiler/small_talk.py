@@ -40,6 +40,10 @@ _REQUESTS = (
 _MAX_OVERLAP = 0.5
 
 
+def is_small_talk(trace: Trace) -> bool:
+    return not trace.calls and trace.request in _REQUESTS
+
+
 def small_talk(tools: Sequence[Tool], traces: Sequence[Trace]) -> list[Trace]:
     """Leaves out each request that is much like a trace or a tool's description, since a tool may serve it."""
     if any(not trace.calls for trace in traces):
