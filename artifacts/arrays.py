@@ -18,6 +18,12 @@ Arrays = Mapping[str, Array]
 _TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "I64": "<i8", "I32": "<i4", "U32": "<u4", "U8": "u1"}
 
 
+def locate(known: Array, wanted: Array) -> tuple[Array, Array]:
+    """For each wanted value, an index into the ascending `known`, and whether the value is there."""
+    places = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
+    return places, known[places] == wanted
+
+
 def pack_arrays(arrays: Arrays) -> bytes:
     return safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
 

@@ -56,7 +56,7 @@ class Job:
     threads: int | None
 
 
-def compile_bundle(job: Job, out: Path, progress: Progress) -> Bundle:
+def compile_bundle(job: Job, out: Path, progress: Progress) -> None:
     with write_bundle(out) as staging:
         weights = models.prepare(job.model, job.quant, progress)
         with closing(open_model(job.engine, weights, job.threads)) as model:
@@ -65,7 +65,6 @@ def compile_bundle(job: Job, out: Path, progress: Progress) -> Bundle:
             staging.seal(_compile(job, model, weights, staging, progress))
             with progress.stage("Planning a trial request"):
                 _try_out(Bundle(staging.root), model, job)
-    return Bundle(out)
 
 
 def _compile(job: Job, model: Model, weights: Path, staging: Staging, progress: Progress) -> Manifest:

@@ -40,4 +40,6 @@ class Examples:
 
     def nearest(self, selection: Selection, count: int) -> list[int]:
         """The nearest first."""
+        if not count:
+            return []
         return [int(index) for index in np.argsort(-self.nearness(selection), kind="stable")[:count]]

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from agentx.artifacts.arrays import Array
+from agentx.artifacts.arrays import Array, locate
 from agentx.artifacts.records import Trace
 
 _WORDS = re.compile(r"\w+|[^\w\s]")
@@ -36,9 +36,7 @@ def count_features(trace: Trace) -> dict[int, float]:
 
 def vectorise(counts: dict[int, float], known: Array, idf: Array) -> Vector:
     """`known` holds the hashes that have a column, in ascending order."""
-    hashes = np.fromiter(counts, np.uint32, len(counts))
-    columns = np.minimum(np.searchsorted(known, hashes), len(known) - 1)
-    found = known[columns] == hashes
+    columns, found = locate(known, np.fromiter(counts, np.uint32, len(counts)))
     values = np.fromiter(counts.values(), np.float32, len(counts))[found] * idf[columns[found]]
     return Vector(columns[found], values / (np.sqrt(np.square(values).sum()) or 1))
 

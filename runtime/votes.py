@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from agentx.artifacts.arrays import Array
+from agentx.artifacts.arrays import Array, locate
 
 END = -1  # stands for the end of a plan, among tokens
 _NO_TOKEN = -2
@@ -33,9 +33,7 @@ class Votes:
         chances = np.exp(logs)
         chances /= chances.sum()
         votes = chances * (doubt + (1 - doubt) * self.rest)
-        wanted = np.array([END, self.newline, *self.shares])
-        places = np.minimum(np.searchsorted(tokens, wanted), len(tokens) - 1)
-        found = tokens[places] == wanted
+        places, found = locate(tokens, np.array([END, self.newline, *self.shares]))
         if found[:2].all():  # the line is a whole call
             ends = places[:2]
             if self.ending is not None:

@@ -68,7 +68,6 @@ class Engine(Protocol):
 
 @dataclass(frozen=True)
 class ModelFacts:
-    name: str
     quantisation: str
     context: int  # the length that it was trained for
     chat_template: str | None

@@ -1,6 +1,5 @@
 """A GGUF file's weights, loaded by llama.cpp."""
 
-import ctypes
 import weakref
 from pathlib import Path
 
@@ -35,7 +34,7 @@ class LlamaModel:
         self._engines: weakref.WeakSet[LlamaEngine] = weakref.WeakSet()
         self._free = weakref.finalize(self, llama.llama_model_free, self._model)
         self.tokenizer = LlamaTokenizer(llama.llama_model_get_vocab(self._model))
-        self.facts = self._facts(path)
+        self.facts = self._facts()
         build = f"llama.cpp {llama.__version__}, {llama.llama_print_system_info().decode()}"
         self.setup = f"{build}, {processor()}, {threads} threads, {'GPU' if gpu else 'no GPU'}"
 
@@ -49,15 +48,12 @@ class LlamaModel:
             engine.close()
         self._free()
 
-    def _facts(self, path: Path) -> ModelFacts:
+    def _facts(self) -> ModelFacts:
         vocab, pieces = llama.llama_model_get_vocab(self._model), self.tokenizer.pieces
-        name = ctypes.create_string_buffer(256)
-        llama.llama_model_meta_val_str(self._model, b"general.name", name, len(name))
         template = llama.llama_model_chat_template(self._model, None)
         bos, eos = llama.llama_vocab_bos(vocab), llama.llama_vocab_eos(vocab)
         stops = frozenset(t for t in self.tokenizer.controls if llama.llama_vocab_is_eog(vocab, t))
         return ModelFacts(
-            name=name.value.decode(errors="replace") or path.stem,
             quantisation=llama.llama_ftype_name(llama.llama_model_ftype(self._model)).decode().lower(),
             context=llama.llama_model_n_ctx_train(self._model),
             chat_template=template.decode(errors="replace") if template else None,

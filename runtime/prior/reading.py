@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agentx.artifacts.arrays import Array, Arrays
+from agentx.artifacts.arrays import Array, Arrays, locate
 from agentx.artifacts.records import Call, Json
 from agentx.runtime.prior.words import Words
 
@@ -27,9 +27,8 @@ class Reading:
     @classmethod
     def start(cls, request: str, arrays: Arrays, own: Array | None = None) -> "Reading":
         """`own` has the labels of a request that was itself counted, to take it out again."""
-        words, known, rates = Words(request), arrays["cue_words"], arrays["cue_rates"]
-        rows = np.minimum(np.searchsorted(known, words.codes), len(known) - 1)
-        found = known[rows] == words.codes
+        words, rates = Words(request), arrays["cue_rates"]
+        rows, found = locate(arrays["cue_words"], words.codes)
         both, total = arrays["cue_counts"][rows].astype(np.float32), arrays["cue_totals"][rows, None]
         if own is not None:
             both, total = both - own, total - 1

@@ -8,7 +8,7 @@ from agentx.runtime.engines.base import ModelFacts
 
 
 def read(template, adds_bos=False):
-    return read_template(ModelFacts("m", "f16", 4096, template, "<s>", "</s>", adds_bos, frozenset()), "my/model")
+    return read_template(ModelFacts("f16", 4096, template, "<s>", "</s>", adds_bos, frozenset()), "my/model")
 
 
 def test_the_text_around_messages_is_the_templates_own():
