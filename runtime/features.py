@@ -42,7 +42,7 @@ def vectorise(counts: dict[int, float], known: Array, idf: Array) -> Vector:
 
 
 def _weights(text: str) -> dict[int, float]:
-    words = _WORDS.findall(unicodedata.normalize("NFKC", text[:_MAX_CHARACTERS]).casefold())
+    words = _WORDS.findall(unicodedata.normalize("NFKC", text.lstrip()[:_MAX_CHARACTERS]).casefold())
     features = [f"w{word}" for word in words] + [f"p{first} {second}" for first, second in pairwise(words)]
     for word in words:
         padded = f" {word} "

@@ -34,6 +34,7 @@ class Spans:
 
 class Words:
     def __init__(self, request: str) -> None:
+        request = request.lstrip()  # or the part that is read could hold no word
         found = list(_WORD.finditer(request, 0, 20 * _MAX_WORDS))[:_MAX_WORDS]
         self.request, self.texts = request, [word[0].casefold() for word in found]
         self.starts = np.array([word.start() for word in found], np.int64)

@@ -123,3 +123,9 @@ def test_threads_follow_affinity_siblings_and_quota(tmp_path, monkeypatch):
     (tmp_path / "fs/cgroup").mkdir(parents=True)
     (tmp_path / "fs/cgroup/cpu.max").write_text("250000 100000")
     assert usable_cores(tmp_path) == 2
+
+
+def test_the_selector_and_the_prior_find_a_request_behind_much_blank_space(planner):
+    plain, padded = Trace("make it 27 degrees"), Trace(" " * 5000 + "make it 27 degrees")
+    first, second = (planner.steering(each, planner.selector.select(each)).votes([]) for each in (plain, padded))
+    assert first == second
