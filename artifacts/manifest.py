@@ -31,7 +31,7 @@ class Fingerprint(Struct, frozen=True):
 
 
 class Template(Struct, frozen=True):
-    """What the model's chat template writes around the messages."""
+    """What stands around the messages."""
 
     start: str  # before the system message
     first_user: str  # from there to the first user message
@@ -55,7 +55,7 @@ class Spelling(Struct, frozen=True):
 
     tool: str
     name: str
-    # named: key=value for each argument. bare: the only argument's value. object: all arguments as one JSON object.
+    # named: key=value for each argument. bare: each argument's value alone. object: all arguments as one JSON object.
     form: Literal["named", "bare", "object"]
     keys: dict[str, str]  # each argument's key as plans write it, in their order
 
@@ -76,6 +76,7 @@ class Slot(Struct, frozen=True):
     kind: str  # "string" or "number" where spans of the request can be its value, else "other"
     required: bool
     usual: tuple[Any, ...]
+    space: str  # what its values have between the words that they copy
 
 
 class Wording(Struct, frozen=True):
@@ -83,6 +84,7 @@ class Wording(Struct, frozen=True):
     instructions: str  # the user's, with which the system message starts
     task: str  # the rest of it: what to do, and the tools
     syntax: Syntax
+    abridged: bool  # whether long quotations are cut to their first words
 
     @property
     def system(self) -> str:
@@ -103,11 +105,70 @@ class Prefix(Struct, frozen=True):
     kv: Blob | None
 
 
+class Rotation(Struct, frozen=True):
+    """How keys move by one position: channels `stride` apart form pairs, and each pair turns by its angle."""
+
+    stride: Annotated[int, Meta(ge=1)]
+    angles: tuple[float, ...]
+
+
+class Stored(Struct, frozen=True):
+    """One example's KV, as it is right behind the static prefix."""
+
+    example: Count
+    tokens: Count
+    kv: Blob | None
+
+
+class Pool(Struct, frozen=True):
+    """The examples that are stored for splicing."""
+
+    bits: Literal[4, 8]
+    rotation: Rotation
+    gap: float  # by how much the nearest example must be nearer than any stored one, to be prefilled
+    stored: tuple[Stored, ...]
+
+
+class Layout(Struct, frozen=True):
+    """What KV is stored: the static prefix, and behind it either a trie of clusters' examples or a pool."""
+
+    clusters: tuple[Cluster, ...]
+    prefixes: Annotated[tuple[Prefix, ...], Meta(min_length=1)]
+    pool: Pool | None
+    coverage: float
+
+    def __post_init__(self) -> None:
+        for index, prefix in enumerate(self.prefixes[1:], 1):
+            if prefix.parent is None or prefix.parent >= index or prefix.cluster not in range(len(self.clusters)):
+                raise ValueError(f"prefix {index} needs an earlier parent and a cluster")
+
+    @property
+    def tokens(self) -> int:
+        pooled = self.pool.stored if self.pool else ()
+        return sum(prefix.tokens for prefix in self.prefixes) + sum(stored.tokens for stored in pooled)
+
+    @property
+    def blobs(self) -> dict[str, Blob]:
+        pooled = self.pool.stored if self.pool else ()
+        named = {f"KV of prefix {index}": prefix.kv for index, prefix in enumerate(self.prefixes)}
+        named |= {f"KV of example {stored.example}": stored.kv for stored in pooled}
+        return {name: blob for name, blob in named.items() if blob}
+
+
+class Comparison(Struct, frozen=True):
+    """The accuracy of each kind of prompt on the traces that the build held back. None where it was not tried."""
+
+    traces: Count
+    exact: float
+    spliced: float | None
+
+
 class Settings(Struct, frozen=True):
     context: Annotated[int, Meta(ge=1, le=2**20)]
     max_tokens: Count  # of a plan
     threshold: float  # the probability from which a tool counts as selected
-    retrieved: Count  # examples prefilled for each request
+    retrieves: bool  # whether a prompt without spliced examples gets the nearest one prefilled
+    spliced: Count  # examples loaded from the pool for each request
     model_weight: float  # of the model's log-probabilities, where the prior's have 1
     doubt: float  # the share of the prior's votes that follows the model
 
@@ -132,27 +193,24 @@ class Manifest(Struct, frozen=True):
     selector: Blob
     examples: Blob
     drafts: Blob
+    states: Blob | None
     prior: Blob | None
+    style: dict[str, str | int]  # the options of the build that gave the wording
     wording: Wording
     settings: Settings
-    clusters: tuple[Cluster, ...]
-    prefixes: Annotated[tuple[Prefix, ...], Meta(min_length=1)]
-    coverage: float  # the share of the training requests' cluster examples that is stored, in tokens
-
-    def __post_init__(self) -> None:
-        for index, prefix in enumerate(self.prefixes[1:], 1):
-            if prefix.parent is None or prefix.parent >= index or prefix.cluster not in range(len(self.clusters)):
-                raise ValueError(f"prefix {index} needs an earlier parent and a cluster")
+    layout: Layout
+    comparison: Comparison | None
 
     @property
     def blobs(self) -> dict[str, Blob]:
         """Every blob, by what it is."""
         named = {name: blob for name in self.__struct_fields__ if isinstance(blob := getattr(self, name), Blob)}
-        return named | {f"KV of prefix {index}": prefix.kv for index, prefix in enumerate(self.prefixes) if prefix.kv}
+        return named | self.layout.blobs
 
     @property
     def kv_bytes(self) -> int:
-        return sum(prefix.kv.size for prefix in self.prefixes if prefix.kv)
+        """Of all that the budget caps: KV and hidden states."""
+        return sum(blob.size for blob in [*self.layout.blobs.values(), self.states] if blob)
 
     def encode(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"

@@ -33,7 +33,7 @@ def decode(value: Json, earlier: int) -> Json:
             return item
         return item[1:] if _ESCAPED.match(item) else _reference(item, earlier) or item
 
-    return _map(value, leaf)
+    return map_leaves(value, leaf)
 
 
 def encode(value: Json, earlier: int) -> Json:
@@ -44,7 +44,7 @@ def encode(value: Json, earlier: int) -> Json:
             return repr(item)
         return f"${item}" if isinstance(item, str) and (_ESCAPED.match(item) or _reference(item, earlier)) else item
 
-    return _map(value, leaf)
+    return map_leaves(value, leaf)
 
 
 def references(value: Json) -> Iterator[Reference]:
@@ -66,9 +66,9 @@ def _reference(text: str, earlier: int) -> Reference | None:
     return Reference(int(match[1]), match[2]) if match and int(match[1]) <= earlier else None
 
 
-def _map(value: Json, leaf: Callable[[Json], Json]) -> Json:
+def map_leaves(value: Json, leaf: Callable[[Json], Json]) -> Json:
     if isinstance(value, dict):
-        return {key: _map(item, leaf) for key, item in value.items()}
+        return {key: map_leaves(item, leaf) for key, item in value.items()}
     if isinstance(value, list):
-        return [_map(item, leaf) for item in value]
+        return [map_leaves(item, leaf) for item in value]
     return leaf(value)

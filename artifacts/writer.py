@@ -44,6 +44,9 @@ class Staging:
         return blob
 
     def seal(self, manifest: Manifest) -> None:
+        """Write the manifest, and drop the blobs that it has no use for."""
+        for path in set((self.root / BLOBS).iterdir()) - {blob_path(self.root, b) for b in manifest.blobs.values()}:
+            path.unlink()
         (self.root / MANIFEST).write_bytes(manifest.encode())
 
 

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -11,8 +12,13 @@ def bench(
     as_json: AsJson = False,
     limit: Limit = None,
     rows: Annotated[
-        str | None, Option(metavar="NAMES", help="Of warm-1,cold,cache,drafts,agentx,floor. Warm always runs.")
+        str | None, Option(metavar="NAMES", help="Of warm-1,cold,cache,drafts,agentx,floor,shares. Warm always runs.")
     ] = None,
+    against: Annotated[
+        str | None, Option(metavar="URL|PROGRAM", help="A running llama-server, or that program, to time as well.")
+    ] = None,
+    also: Annotated[list[Path] | None, Option(metavar="DIR", help="Another bundle to time as well. Repeats.")] = None,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Write a page (.html) or its chart (.svg).")] = None,
     threads: Threads = None,
 ) -> None:
     """Time a bundle against the usual ways to plan."""
@@ -20,27 +26,26 @@ def bench(
 
     from agentx.cli.bars import Bars
     from agentx.cli.output import count, print_json, print_table, say
-    from agentx.compiler import bench as benchmark
+    from agentx.compiler.bench import run
+    from agentx.compiler.bench.peer import check_peer
+    from agentx.compiler.bench.report import COLUMNS, cells, check_report, write_report
     from agentx.compiler.evaluate import read_test_traces
     from agentx.runtime.agent import open_planner
 
-    names, tests = benchmark.choose_rows(rows), read_test_traces(folder, traces, limit)
-    result = benchmark.bench(open_planner(folder, threads), tests, names, Bars())
+    names, tests = run.choose_rows(rows), read_test_traces(folder, traces, limit)
+    if against:
+        check_peer(against)
+    if report:
+        check_report(report)
+    others = {f"{other}/": open_planner(other, threads) for other in also or []}
+    result = run.bench(open_planner(folder, threads), tests, names, Bars(), against, others)
     if as_json:
         print_json(asdict(result))
-        return
-    lines = [
-        (
-            name,
-            "" if row.accuracy is None else f"{row.accuracy:.3f}",
-            *(f"{seconds:.2f}" for seconds in (row.mean, row.p50, row.p95, row.worst)),
-            f"{row.speedup:.2f}x",
-            *("" if number is None else number for number in (row.won, row.lost, row.errors)),
-        )
-        for name, row in result.rows.items()
-    ]
-    print_table(["", "accuracy", "mean s", "p50", "p95", "worst", "speed", "won", "lost", "errors"], lines)
-    modes = " and ".join(f"{row} in its {mode} mode" for row, mode in result.modes.items())
-    say(f"\n{count(result.requests, 'request')}. Speed, won and lost are against warm.\nThe engine ran {modes}.")
-    for name, changed in result.changed.items():
-        say(f"With {name} alone, {count(changed, 'plan')} differed from agentx's.")
+    else:
+        print_table(COLUMNS, [cells(name, row) for name, row in result.rows.items()])
+        say(f"\n{count(result.requests, 'request')}. Speed, won and lost are against warm.")
+        say(f"The engine's modes: {', '.join(f'{row} {mode}' for row, mode in result.modes.items())}.")
+        for name, changed in result.changed.items():
+            say(f"In the {name} row, {count(changed, 'plan')} differed from agentx's.")
+    if report:
+        write_report(result, report)

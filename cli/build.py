@@ -6,6 +6,10 @@ from typer import Option
 from agentx.cli.options import AsJson, ContextSize, Threads, Tools, Traces
 
 
+def _style(values: str, meaning: str) -> object:
+    return Option(metavar=values, help=meaning, rich_help_panel="Style, by default chosen from the traces")
+
+
 def build(
     *,
     tools: Tools = None,
@@ -20,6 +24,21 @@ def build(
     budget: Annotated[
         str | None, Option(metavar="SIZE", help="For stored KV, such as 512MB. By default 12,000 tokens, up to 2GB.")
     ] = None,
+    exact: Annotated[
+        bool | None,
+        Option(
+            "--exact/--splice",
+            help="Store exact prefixes, or single examples to splice. By default, splice if accuracy holds.",
+            show_default=False,
+        ),
+    ] = None,
+    bits: Annotated[int, Option(metavar="4|8", help="Of spliced examples' KV.")] = 4,
+    tune: Annotated[bool, Option("--tune", help="Search the style options on held-back traces. Slow.")] = False,
+    notation: Annotated[str | None, _style("short|words|calls", "How plans are written.")] = None,
+    tool_list: Annotated[str | None, _style("names|described|rare", "What the prompt says of the tools.")] = None,
+    frame: Annotated[str | None, _style("terse|chat", "What stands between request and plan.")] = None,
+    quotations: Annotated[str | None, _style("abridged|whole", "How the model sees long quotations.")] = None,
+    examples: Annotated[int | None, _style("N", "The examples spliced into each prompt.")] = None,
     context_size: ContextSize = None,
     threads: Threads = None,
     as_json: AsJson = False,
@@ -40,6 +59,14 @@ def build(
         budget=budget,
         context_size=context_size,
         threads=threads,
+        exact=exact,
+        bits=bits,
+        tune=tune,
+        notation=notation,
+        tool_list=tool_list,
+        frame=frame,
+        quotations=quotations,
+        examples=examples,
         _progress=Bars(),
     )
     inspect(out, as_json)

@@ -10,18 +10,25 @@ def inspect(folder: BundleFolder, as_json: AsJson = False) -> None:
 
     bundle = Bundle(folder)
     bundle.check_sizes()
-    facts, clusters = summarise(bundle), bundle.manifest.clusters
+    facts, layout = summarise(bundle), bundle.manifest.layout
     if as_json:
         print_json(vars(facts))
         return
-    stored = [prefix.cluster for prefix in bundle.manifest.prefixes]
-    rows = [(i + 1, len(c.examples), stored.count(i), ", ".join(c.tools)) for i, c in enumerate(clusters)]
-    print_table(["cluster", "examples", "prefixes", "tools"], rows, left=[3])
-    prefixes = f"{count(facts.prefixes, 'prefix', 'prefixes')} of {facts.stored_tokens:,} tokens in all"
-    say(f"\nbundle    {folder} ({facts.id})")
+    if layout.clusters:
+        rows = [(i + 1, len(c.examples), ", ".join(c.tools)) for i, c in enumerate(layout.clusters)]
+        print_table(["cluster", "examples", "tools"], rows, left=[2])
+        say()
+    say(f"bundle    {folder} ({facts.id})")
     say(f"model     {facts.model}, {facts.quantisation}, on {facts.engine}, with a context of {facts.context_size:,}")
-    tools = f"{count(len(facts.tools), 'tool')} in {count(len(clusters), 'cluster')}"
-    say(f"inputs    {tools}, {count(facts.traces, 'trace')}")
-    say(f"stored    {prefixes}, {facts.static_tokens:,} of them for the instructions and tools")
-    say(f"coverage  {facts.coverage:.0%} of the cluster examples that the traces want")
+    say(f"inputs    {count(len(facts.tools), 'tool')}, {count(facts.traces, 'trace')}")
+    say(f"style     {', '.join(f'{name} {value}'.replace('_', ' ') for name, value in facts.style.items())}")
+    if layout.pool:
+        kept, covered = f"{count(facts.stored_examples, 'example')} at {layout.pool.bits} bits", "the traces' nearness"
+    else:
+        kept, covered = count(facts.prefixes, "exact prefix", "exact prefixes"), "the clusters' examples"
+    say(f"stored    {kept}: {facts.stored_tokens:,} tokens, {facts.static_tokens:,} of them for instructions and tools")
+    say(f"coverage  {facts.coverage:.0%} of {covered}")
+    if tried := bundle.manifest.comparison:
+        spliced = "" if tried.spliced is None else f", {tried.spliced:.3f} with spliced ones"
+        say(f"accuracy  {tried.exact:.3f} with exact prompts{spliced}, on {count(tried.traces, 'held-back trace')}")
     say(f"size      {format_size(facts.bytes)}, with {format_size(facts.kv_bytes)} of KV")

@@ -21,6 +21,10 @@ def plan(
     show_prompt: Annotated[bool, Option("--show-prompt", help="Print the prompt, loaded and prefilled.")] = False,
     no_cache: Annotated[bool, Option("--no-cache", help="Prefill the whole prompt.")] = False,
     no_draft: Annotated[bool, Option("--no-draft", help="Decode one token a step.")] = False,
+    exact: Annotated[bool, Option("--exact", help="Prefill the examples that would be spliced.")] = False,
+    drafters: Annotated[
+        str | None, Option(metavar="NAMES", help="Of prior,suffix,copy,hidden,trigram. By default all but trigram.")
+    ] = None,
     max_tokens: Annotated[int | None, Option(min=1, metavar="N", help="The token limit of a plan.")] = None,
     context_size: ContextSize = None,
     threads: Threads = None,
@@ -33,12 +37,13 @@ def plan(
     from agentx.runtime import load
 
     requests: Iterable[Request] = list(read_requests(batch)) if batch else [Request("", request)]
-    with load(folder, threads=threads, context_size=context_size, max_tokens=max_tokens) as agent:
+    names = None if drafters is None else [name.strip() for name in drafters.split(",")]
+    with load(folder, threads=threads, context_size=context_size, max_tokens=max_tokens, drafters=names) as agent:
         for item in requests:
             try:
                 if item.fault or item.text is None:
                     raise InputError(item.fault)
-                result = agent.plan(item.text, item.history, cache=not no_cache, draft=not no_draft)
+                result = agent.plan(item.text, item.history, cache=not no_cache, draft=not no_draft, exact=exact)
             except (InputError, PlanError) as error:
                 message = f"{item.place}: {error}" if batch else str(error)
                 if as_json:

@@ -23,23 +23,50 @@ def build(
     budget: int | str | None = None,
     context_size: int | None = None,
     threads: int | None = None,
+    exact: bool | None = None,
+    bits: int = 4,
+    tune: bool = False,
+    notation: str | None = None,
+    tool_list: str | None = None,
+    frame: str | None = None,
+    quotations: str | None = None,
+    examples: int | None = None,
     _progress: Progress | None = None,
 ) -> Path:
-    """Build a bundle, as `agentx build` does with the options of the same names, and give its folder."""
+    """Build a bundle, as `agentx build` does with the options of the same names, and give its folder.
+
+    `exact=False` is `--splice`.
+    """
+    from agentx.artifacts.errors import InputError
     from agentx.compiler.budget import parse_size
+    from agentx.compiler.job import Job
+    from agentx.compiler.style import PLAIN
     from agentx.datasets.documents import read_text
     from agentx.datasets.native import read_tools, read_traces
     from agentx.runtime.engines import check_engine
 
     check_engine(engine)
+    if bits not in (4, 8):
+        raise InputError(f"--bits must be 4 or 8, not {bits}")
+    parts = {
+        "notation": notation,
+        "tool_list": tool_list,
+        "frame": frame,
+        "quotations": quotations,
+        "examples": examples,
+    }
+    style = {name: value for name, value in parts.items() if value is not None}
+    PLAIN.changed(style)  # refuses a bad part
     size = None if budget is None else parse_size(budget)
     found = read_tools(_paths(tools))
-    examples = read_traces(_paths(traces), found)
+    given = read_traces(_paths(traces), found)
     system = "" if instructions is None else read_text(Path(instructions)).strip()
 
-    from agentx.compiler.pipeline import Job, compile_bundle  # scikit-learn is slow to import, so bad input comes first
+    from agentx.compiler.pipeline import compile_bundle  # scikit-learn is slow to import, so bad input comes first
 
-    job = Job(found, examples, system, os.fspath(model), engine, quant, size, context_size, threads)
+    job = Job(
+        found, given, system, os.fspath(model), engine, quant, size, context_size, threads, exact, bits, tune, style
+    )
     compile_bundle(job, Path(out), _progress or Progress())
     return Path(out)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 
@@ -79,7 +80,7 @@ def plan_all(planner: Planner, traces: Sequence[Trace], progress: Progress) -> l
     outcomes = []
     with progress.stage("Planning", len(traces)) as advance:
         for trace in traces:
-            outcomes.append(attempt(planner.plan, trace))
+            outcomes.append(attempt(partial(planner.plan, drafting=planner.drafting), trace))
             advance(1)
     return outcomes
 

@@ -1,7 +1,7 @@
 """Learning the tool selector and the example index, and exporting both as plain arrays."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,8 +42,8 @@ def label_matrix(tools: Sequence[Tool], traces: Sequence[Trace]) -> Array:
     return labels
 
 
-def learn(tools: Sequence[Tool], examples: Sequence[Trace], advance: Callable[[int], None]) -> Learnt:
-    """`advance` gets `FOLDS + 1` in all."""
+def learn(tools: Sequence[Tool], examples: Sequence[Trace], folds: bool) -> Learnt:
+    """Without `folds`, there are no held-out selections."""
     texts = [*examples, *(Trace(describe(tool), (Call(tool.name),)) for tool in tools)]
     counts = [count_features(text) for text in texts]
     frequency = Counter(feature for found in counts for feature in found)
@@ -55,13 +55,11 @@ def learn(tools: Sequence[Tool], examples: Sequence[Trace], advance: Callable[[i
     matrix = csr_array((np.concatenate([row.values for row in rows]), columns, starts), (len(rows), len(features)))
     labels = label_matrix(tools, texts)
     selector = {"features": features, "idf": idf} | _fit(matrix, labels)
-    advance(1)
-    folds = np.append(np.arange(len(examples)) % FOLDS, [-1] * len(tools))
+    parts = np.append(np.arange(len(examples)) % FOLDS, [-1] * len(tools))
     unseen = np.zeros(labels.shape, np.float32)
-    for fold in range(FOLDS):
-        fitted = _fit(matrix[folds != fold], labels[folds != fold])
-        unseen[folds == fold] = expit(matrix[folds == fold] @ fitted["weights"].astype(np.float32) + fitted["bias"])
-        advance(1)
+    for fold in range(FOLDS * folds):
+        fitted = _fit(matrix[parts != fold], labels[parts != fold])
+        unseen[parts == fold] = expit(matrix[parts == fold] @ fitted["weights"].astype(np.float32) + fitted["bias"])
     vectors = matrix[: len(examples)]
     return Learnt(selector, _index(tools, examples, vectors), vectors, unseen[: len(examples)])
 

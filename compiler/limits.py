@@ -8,11 +8,17 @@ _WORKING_ROOM = 2048  # for examples, request and plan
 _MIN_ROOM = 128
 _PLAN_TOKENS = 512
 _THRESHOLD = 0.5
-_MODEL_WEIGHT = 0.4
+MODEL_WEIGHT = 0.3
 _DOUBT = 0.01
 
 
-def choose_settings(static: int, longest_plan: int, trained_context: int, context: int | None, prior: bool) -> Settings:
+def plan_limit(longest_plan: int) -> int:
+    return max(_PLAN_TOKENS, 2 * longest_plan)
+
+
+def choose_settings(
+    static: int, longest_plan: int, trained_context: int, context: int | None, prior: bool, examples: int
+) -> Settings:
     if context is not None and not 0 < context <= trained_context:
         raise InputError(f"--context-size must be between 1 and the model's {trained_context:,}, not {context:,}")
     size = context or min(trained_context, max(_CONTEXT, -(-(static + _WORKING_ROOM) // 1024) * 1024))
@@ -20,6 +26,6 @@ def choose_settings(static: int, longest_plan: int, trained_context: int, contex
         advice = "Raise --context-size" if size < trained_context else "Use fewer tools, or a model with more context"
         cause = f"the instructions and tools take {static:,} tokens, which leaves no room in a context of {size:,}"
         raise InputError(f"{cause}. {advice}")
-    max_tokens = min(max(_PLAN_TOKENS, 2 * longest_plan), (size - static) // 2)
+    max_tokens = min(plan_limit(longest_plan), (size - static) // 2)
     # The prior brings what the nearest example would, and needs no prefill.
-    return Settings(size, max_tokens, _THRESHOLD, 0 if prior else 1, _MODEL_WEIGHT, _DOUBT)
+    return Settings(size, max_tokens, _THRESHOLD, not prior, examples, MODEL_WEIGHT, _DOUBT)

@@ -1,147 +1,114 @@
 """The build, pass by pass."""
 
 import logging
-from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import asdict
+from functools import cache, partial
 from pathlib import Path
 
 import msgspec
-import numpy as np
-from threadpoolctl import threadpool_limits
+from msgspec.structs import replace
 
-from agentx.artifacts.arrays import pack_arrays
+from agentx.artifacts.arrays import Arrays, pack_arrays
 from agentx.artifacts.bundle import Bundle
 from agentx.artifacts.cache import digest_of
 from agentx.artifacts.errors import InputError, PlanError
-from agentx.artifacts.manifest import FORMAT, VERSION, Inputs, Manifest, Wording
-from agentx.artifacts.records import Call, Tool, Trace, dump
+from agentx.artifacts.manifest import FORMAT, VERSION, Blob, Inputs, Layout, Manifest
+from agentx.artifacts.records import Trace, dump
 from agentx.artifacts.writer import Staging, write_bundle
 from agentx.compiler import models
-from agentx.compiler.budget import default_budget, spare_tokens
-from agentx.compiler.cluster import cluster_tools
-from agentx.compiler.learn import FOLDS, label_matrix, learn
-from agentx.compiler.limits import choose_settings
-from agentx.compiler.precompute import precompute
-from agentx.compiler.prior import MIN_TRACES, train_prior
+from agentx.compiler.choose import Choice, choose_layout, tune
+from agentx.compiler.corpus import MIN_TO_HOLD_BACK, Corpus
+from agentx.compiler.design import Design
+from agentx.compiler.job import Job
 from agentx.compiler.progress import Progress
-from agentx.compiler.select import select_prefixes
-from agentx.compiler.small_talk import small_talk
-from agentx.compiler.stand_ins import describe, stand_ins
-from agentx.compiler.template import read_template
-from agentx.compiler.wording import task_text
-from agentx.runtime.drafts import trigram_table
+from agentx.compiler.stand_ins import describe
+from agentx.compiler.stock import stock
+from agentx.compiler.study import Study, study
+from agentx.compiler.style import default_style
+from agentx.runtime.drafts.blend import Rates
+from agentx.runtime.drafts.suffixes import suffix_index
 from agentx.runtime.engines import open_model
 from agentx.runtime.engines.base import Model
-from agentx.runtime.fragments import compile_fragment
-from agentx.runtime.notation import Notation
 from agentx.runtime.planner import Planner
-from agentx.runtime.prefixes import fingerprint, pack_piece
-from agentx.runtime.prompts import Renderer
-from agentx.runtime.spelling import WORDS, spell_in_words
+from agentx.runtime.prefixes import fingerprint
 
 _log = logging.getLogger("agentx")
 
 
-@dataclass(frozen=True)
-class Job:
-    tools: Sequence[Tool]
-    traces: Sequence[Trace]
-    instructions: str
-    model: str
-    engine: str
-    quant: str | None
-    budget: int | None
-    context: int | None
-    threads: int | None
-
-
 def compile_bundle(job: Job, out: Path, progress: Progress) -> None:
+    corpus = Corpus.of(job.tools, job.traces)
+    if job.tune and not corpus.held:
+        raise InputError(f"--tune needs traces to hold back: at least {MIN_TO_HOLD_BACK}, with several of each tool")
     with write_bundle(out) as staging:
         weights = models.prepare(job.model, job.quant, progress)
         with closing(open_model(job.engine, weights, job.threads)) as model:
             if not model.facts.stops:
                 raise InputError(f"{job.model}: the model has no token that ends a reply, so it cannot end a plan")
-            staging.seal(_compile(job, model, weights, staging, progress))
+            staging.reserve(weights.stat().st_size)
+            staging.seal(_compile(job, corpus, model, staging.add_file(weights), staging, progress))
             with progress.stage("Planning a trial request"):
                 _try_out(Bundle(staging.root), model, job)
 
 
-def _compile(job: Job, model: Model, weights: Path, staging: Staging, progress: Progress) -> Manifest:
-    tools, traces = job.tools, _traces(job)
-    examples = [*traces, *stand_ins(tools, traces)]
-    spellings = spell_in_words(tools)
-    wording = Wording(read_template(model.facts, job.model), job.instructions, task_text(tools, spellings), WORDS)
-    renderer = Renderer(model.tokenizer, wording, Notation(WORDS, spellings, tools))
-    static, plans = len(renderer.static), [renderer.plan(example) for example in examples]
-    has_prior = len(traces) >= MIN_TRACES
-    settings = choose_settings(static, max(map(len, plans), default=0), model.facts.context, job.context, has_prior)
-
-    with closing(model.engine(settings.context, model.modes[0])) as engine:
-        per_token = engine.capabilities.kv_bytes_per_token
-        budget = default_budget(per_token) if job.budget is None else job.budget
-        spare = spare_tokens(budget, per_token, static)
-
-        # One thread, so that sums come out the same on any number of cores.
-        with progress.stage("Learning the tools' uses", FOLDS + 1) as advance, threadpool_limits(1):
-            learnt = learn(tools, examples, advance)
-            used = label_matrix(tools, examples)[:, :-1]
-            lengths = np.array([len(renderer.example(example)) for example in examples], np.int64)
-            depth = (settings.context - static - settings.max_tokens) // 2
-            trie = select_prefixes(tools, cluster_tools(used), used, learnt.vectors, lengths, static, spare, depth)
-        prior = None
-        if has_prior:
-            with progress.stage("Learning the plans", 2 * len(traces)) as advance:
-                prior = staging.add(pack_arrays(train_prior(tools, examples, len(traces), learnt, advance)))
-
-        shown = [trie.clusters[prefix.cluster or 0].examples for prefix in trie.prefixes[1:]]
-        edges = [renderer.static, *(renderer.examples([examples[i] for i in indices]) for indices in shown)]
-        staging.reserve(weights.stat().st_size + per_token * sum(map(len, edges)))
-        model_blob, prefixes = staging.add_file(weights), list(trie.prefixes)
-        if per_token:
-            with progress.stage("Computing KV", sum(map(len, edges))) as advance:
-                for index, kv in enumerate(precompute(engine, trie.prefixes, edges, advance)):
-                    blob = staging.add(pack_piece(edges[index], kv, model_blob.digest))
-                    prefixes[index] = msgspec.structs.replace(prefixes[index], kv=blob)
+def _compile(job: Job, corpus: Corpus, model: Model, weights: Blob, staging: Staging, progress: Progress) -> Manifest:
+    design_of = partial(Design, job, corpus, model=model, staging=staging, weights=weights.digest)
+    study_of = cache(partial(study, job.tools, corpus.kept, progress=progress, title="Learning from the traces"))
+    style = default_style(job.tools, corpus).changed(job.style)
+    if job.tune:
+        style = tune(job, style, design_of, lambda each: study_of(each.abridged), corpus.held, progress)
+    with closing(design_of(style)) as design:
+        learnt = study_of(style.abridged)
+        choice = choose_layout(job, design, learnt, corpus.held, progress)
+        if corpus.held:
+            learnt = study(job.tools, corpus, style.abridged, progress, "Learning from the held-back ones too")
+        layout, states = choice.layout, None
+        if design.engine.capabilities.kv_layout:
+            staging.reserve(design.size(layout))
+            layout, states = stock(design, layout, corpus.examples, progress)
         else:
             _log.warning("%s: this kind of model's KV cannot be stored, so each start computes it", job.model)
-
-        fragments = [compile_fragment(tool, spelling, WORDS) for tool, spelling in zip(tools, spellings, strict=True)]
-        tools_blob = staging.add(dump([tool.to_json() for tool in tools]))
-        given = digest_of(dump([trace.to_json() for trace in job.traces]))
-        return Manifest(
-            format=FORMAT,
-            version=VERSION,
-            inputs=Inputs(tools_blob.digest, given, digest_of(job.instructions.encode()), len(job.traces), budget),
-            fingerprint=fingerprint(job.engine, model_blob.digest, model, wording.template, engine.capabilities),
-            model_name=Path(job.model).name if Path(job.model).exists() else job.model,
-            model=model_blob,
-            tools=tools_blob,
-            grammars=staging.add(msgspec.json.encode(fragments)),
-            selector=staging.add(pack_arrays(learnt.selector)),
-            examples=staging.add(pack_arrays(learnt.index)),
-            drafts=staging.add(pack_arrays(trigram_table(plans))),
-            prior=prior,
-            wording=wording,
-            settings=settings,
-            clusters=trie.clusters,
-            prefixes=tuple(prefixes),
-            coverage=round(trie.coverage, 4),
-        )
+        return _manifest(job, design, learnt, choice, layout, states, weights, staging)
 
 
-def _traces(job: Job) -> list[Trace]:
-    """Each distinct trace once, without its results and answer, which a bundle has no use for."""
-    bare = [
-        Trace(t.request, tuple(Call(c.name, c.arguments) for c in t.calls), t.history, t.context) for t in job.traces
-    ]
-    distinct = list({dump(trace.to_json()): trace for trace in bare}.values())
-    return distinct + (small_talk(job.tools, distinct) if len(distinct) >= MIN_TRACES else [])
+def _manifest(
+    job: Job,
+    design: Design,
+    learnt: Study,
+    choice: Choice,
+    layout: Layout,
+    states: Arrays | None,
+    weights: Blob,
+    staging: Staging,
+) -> Manifest:
+    tools, result = staging.add(dump([tool.to_json() for tool in job.tools])), choice.result
+    traces, instructions = dump([trace.to_json() for trace in job.traces]), job.instructions.encode()
+    capabilities = design.engine.capabilities
+    return Manifest(
+        format=FORMAT,
+        version=VERSION,
+        inputs=Inputs(tools.digest, digest_of(traces), digest_of(instructions), len(job.traces), design.budget),
+        fingerprint=fingerprint(job.engine, weights.digest, design.model, design.wording.template, capabilities),
+        model_name=Path(job.model).name if Path(job.model).exists() else job.model,
+        model=weights,
+        tools=tools,
+        grammars=staging.add(msgspec.json.encode(design.fragments)),
+        selector=staging.add(pack_arrays(learnt.learnt.selector)),
+        examples=staging.add(pack_arrays(learnt.learnt.index)),
+        drafts=staging.add(pack_arrays(suffix_index(design.plans) | (result.rates if result else Rates()).arrays())),
+        states=staging.add(pack_arrays(states)) if states else None,
+        prior=staging.add(pack_arrays(learnt.prior)) if learnt.prior else None,
+        style=asdict(design.style),
+        wording=design.wording,
+        settings=replace(design.settings, model_weight=result.weight) if result else design.settings,
+        layout=layout,
+        comparison=choice.comparison,
+    )
 
 
 def _try_out(bundle: Bundle, model: Model, job: Job) -> None:
     planner = Planner(bundle, model)
     try:
-        planner.plan(job.traces[0] if job.traces else Trace(describe(job.tools[0])))
+        planner.plan(job.traces[0] if job.traces else Trace(describe(job.tools[0])), planner.drafting)
     except PlanError as error:
         _log.warning("the bundle works, but the model gave no plan for the trial request: %s", error)

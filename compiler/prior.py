@@ -12,7 +12,8 @@ from agentx.artifacts.arrays import Array, Arrays
 from agentx.artifacts.manifest import Slot
 from agentx.artifacts.records import Json, Schema, Tool, Trace
 from agentx.artifacts.schemas import Signature, flatten
-from agentx.compiler.learn import Learnt, label_matrix
+from agentx.compiler.cues import train_cues
+from agentx.compiler.learn import FOLDS, Learnt, label_matrix
 from agentx.compiler.stand_ins import describe
 from agentx.runtime.examples import Examples
 from agentx.runtime.prior.forecast import Prior, neighbours
@@ -23,53 +24,57 @@ from agentx.runtime.prior.values import ABSENT, UNKNOWN, value_choice
 from agentx.runtime.prior.words import Words
 from agentx.runtime.spelling import words_of
 
-MIN_TRACES = 30  # with fewer, the model's own judgement is the better one
 _EPOCHS = (4, 16)  # as many between these as make about `_UPDATES`
 _UPDATES = 50_000
 _MAX_FEATURES = 100_000_000  # of all lessons together, at 8 bytes each; further traces are left out
 _MAX_USUAL = 24
 _MAX_USUAL_CHARACTERS = 80
-_RATE = 0.1
+_RATE = 0.08
 _DAMPING = 0.1
-_DROPOUT = 0.2
+_DROPOUT = 0.3
 _SNAPSHOTS = 16
 _NAME_REPEATS = 5
+_OVERRUN_SHARE = 0.15  # of the plans, which are also shown running past their end
 
 _Lesson = tuple[Choice, Array]  # a choice, and which of its candidates are right
 
 
 def train_prior(
-    tools: Sequence[Tool], examples: Sequence[Trace], real: int, learnt: Learnt, advance: Callable[[int], None]
+    tools: Sequence[Tool], traces: Sequence[Trace], first: int, learnt: Learnt, advance: Callable[[int], None]
 ) -> Arrays:
-    """Learns from the first `real` examples; the others are stand-ins. `advance` gets `2 * real` in all."""
-    traces = examples[:real]
+    """The traces are the examples from `first` on. `advance` gets two for each."""
     labels = label_matrix(tools, traces)
     slots = np.frombuffer(msgspec.json.encode(list(_slots(tools, traces))), np.uint8)
-    prior, index = Prior(_count_cues(tools, traces, labels) | {"slots": slots}, tools), Examples(learnt.index)
+    arrays, unseen = _learn_words(tools, traces, labels)
+    prior, index = Prior({**arrays, "slots": slots}, tools), Examples(learnt.index)
     # A tool without traces is no candidate here, or all that it learnt would be never to come next.
     traced = np.flatnonzero(labels[:, :-1].any(axis=0))
     random = np.random.RandomState(0)
     lessons: list[_Lesson] = []
     size = 0
-    for number in random.permutation(real).tolist():
+    for number in random.permutation(len(traces)).tolist():
         if size < _MAX_FEATURES:
             # The trace is shown as a new request would be: unknown to the selector, the cues and the index.
-            selection = learnt.held_out(number)
+            selection = learnt.held_out(first + number)
             nearness = index.nearness(selection)
-            nearness[number] = -1
-            reading = Reading.start(traces[number].request, prior.arrays, labels[number])
+            nearness[first + number] = -1
+            reading = Reading.start(traces[number].request, unseen[number % FOLDS], counted=True)
             step = partial(step_choice, chances=selection.chances, neighbours=neighbours(index, nearness), tools=traced)
-            for lesson in _lessons(prior, reading, traces[number], step):
+            for lesson in _lessons(prior, reading, traces[number], step, random):
                 lessons.append(lesson)
                 size += len(lesson[0].keys)
         advance(1)
     weights = _fit(lessons, 2 ** int(np.clip(size.bit_length() - 1, 12, 22)), random)
-    advance(real)
+    advance(len(traces))
     return {**prior.arrays, "weights": weights.astype(np.float16)}
 
 
 def _lessons(
-    prior: Prior, reading: Reading, trace: Trace, step: Callable[[Reading], tuple[Array, Choice]]
+    prior: Prior,
+    reading: Reading,
+    trace: Trace,
+    step: Callable[[Reading], tuple[Array, Choice]],
+    random: np.random.RandomState,
 ) -> Iterator[_Lesson]:
     for call in [*trace.calls, None]:
         label = prior.labels[call.name] if call else len(prior.tools)
@@ -77,7 +82,7 @@ def _lessons(
         if label in labels:
             yield choice, labels == label
         if call is None:
-            return
+            break
         for slot in prior.slots[label]:
             candidates = value_choice(reading, label, slot)
             wanted = call.arguments.get(slot.key)
@@ -87,6 +92,12 @@ def _lessons(
             right[UNKNOWN] = not right.any()
             yield candidates.choice, right
         reading = reading.after(call, label)
+    # No trace loops, so none would teach how to get out of a loop.
+    if trace.calls and random.random_sample() < _OVERRUN_SHARE:
+        for call in trace.calls[-random.randint(1, 4) :] * random.randint(1, 4):
+            reading = reading.after(call, prior.labels[call.name])
+        labels, choice = step(reading)
+        yield choice, labels == len(prior.tools)
 
 
 def _fit(lessons: Sequence[_Lesson], size: int, random: np.random.RandomState) -> Array:
@@ -114,28 +125,35 @@ def _fit(lessons: Sequence[_Lesson], size: int, random: np.random.RandomState) -
     return mean
 
 
-def _count_cues(tools: Sequence[Tool], examples: Sequence[Trace], labels: Array) -> dict[str, Array]:
-    """How often each word meets each label. A description counts as a request, an untraced tool's name as several."""
+def _learn_words(tools: Sequence[Tool], traces: Sequence[Trace], labels: Array) -> tuple[Arrays, list[Arrays]]:
+    """Word counts and cues, and the same with cues that never saw one fold of the traces.
+
+    A description counts as a request, and an untraced tool's name as several.
+    """
     untraced = np.flatnonzero(~labels[:, :-1].any(axis=0)).tolist() * _NAME_REPEATS
-    names = [" ".join(words_of(tools[label].name)) for label in untraced]
-    texts = [*(example.request for example in examples), *map(describe, tools), *names]
-    alone = np.eye(len(tools), len(tools) + 1, dtype=bool)
-    labels = np.concatenate([labels, alone, alone[untraced]])
-    found = [np.unique(Words(text).codes) for text in texts]
-    known, totals = np.unique(np.concatenate(found), return_counts=True)
-    counts = np.zeros((len(known), labels.shape[1]), np.float32)
-    for codes, row in zip(found, labels, strict=True):
-        counts[np.ix_(np.searchsorted(known, codes), np.flatnonzero(row))] += 1
-    rates = labels.mean(axis=0, dtype=np.float32)
-    cues = {"cue_words": known, "cue_counts": counts, "cue_totals": totals.astype(np.float32), "cue_rates": rates}
-    return cues | {"label_counts": labels[: len(examples)].sum(axis=0, dtype=np.int32)}
+    names = [" ".join(words_of(tools[label].name)) or tools[label].name for label in untraced]
+    texts = [Words(text) for text in [*(trace.request for trace in traces), *map(describe, tools), *names]]
+    calls = [Counter(call.name for call in trace.calls) for trace in traces]
+    alone = np.eye(len(tools), len(tools) + 1)
+    uses = np.concatenate([labels, alone, alone[untraced]])
+    uses[: len(traces), :-1] = [[counts[tool.name] for tool in tools] for counts in calls]
+    known, totals = np.unique(np.concatenate([np.unique(words.codes) for words in texts]), return_counts=True)
+    counts = {"words": known, "word_counts": totals.astype(np.int32), "label_counts": labels.sum(0, dtype=np.int32)}
+    numbers = np.arange(len(texts))
+    parts = [numbers, *(numbers[(numbers % FOLDS != fold) | (numbers >= len(traces))] for fold in range(FOLDS))]
+    learnt = [{**counts, **train_cues([texts[number] for number in part], uses[part])} for part in parts]
+    return learnt[0], list(learnt[1:])
 
 
 def _slots(tools: Sequence[Tool], examples: Sequence[Trace]) -> Iterator[Slot]:
     seen: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for call in (call for example in examples for call in example.calls):
-        for key, value in call.arguments.items():
-            seen[call.name, key][json.dumps(value)] += 1
+    joined: Counter[tuple[str, str]] = Counter()  # the copies with underscores, less those with spaces
+    for example in examples:
+        for call in example.calls:
+            for key, value in call.arguments.items():
+                seen[call.name, key][json.dumps(value)] += 1
+                if isinstance(value, str) and value.replace("_", " ") in example.request:
+                    joined[call.name, key] += ("_" in value) - (" " in value)
     for tool in tools:
         signature = Signature.of(tool)
         for key, schema in signature.properties.items():
@@ -143,7 +161,8 @@ def _slots(tools: Sequence[Tool], examples: Sequence[Trace]) -> Iterator[Slot]:
             usual = [text for text, count in seen[tool.name, key].most_common(_MAX_USUAL) if count > 1]
             texts = dict.fromkeys([*usual, *map(json.dumps, listed)])
             values = tuple(json.loads(text) for text in texts if len(text) <= _MAX_USUAL_CHARACTERS)
-            yield Slot(tool.name, key, kind, key in signature.required, values[: 4 * _MAX_USUAL])
+            space = "_" if kind == "string" and joined[tool.name, key] > 0 else " "
+            yield Slot(tool.name, key, kind, key in signature.required, values[: 4 * _MAX_USUAL], space)
 
 
 def _kind(schema: Json, root: Schema) -> tuple[str, list[Json]]:

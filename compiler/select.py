@@ -3,14 +3,14 @@
 import heapq
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from agentx.artifacts.arrays import Array
-from agentx.artifacts.manifest import Cluster, Prefix
+from agentx.artifacts.manifest import Cluster, Layout, Prefix
 from agentx.artifacts.records import Tool
+from agentx.compiler.pool import nearness_among
 from agentx.runtime.weaver import clusters_of
 
 _BLOCK_TOKENS = 128  # of one cluster's examples: every token of context slows each token after it
@@ -18,13 +18,6 @@ _MIN_SHARE = 0.003  # of the requests, under which a combination of clusters is 
 _MAX_CANDIDATES = 1500
 
 _Path = tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class Trie:
-    clusters: tuple[Cluster, ...]
-    prefixes: tuple[Prefix, ...]  # each after its parent, depth first
-    coverage: float
 
 
 def select_prefixes(
@@ -36,7 +29,7 @@ def select_prefixes(
     static: int,
     budget: int,
     depth: int,
-) -> Trie:
+) -> Layout:
     """`lengths` has each example's tokens. Beyond the `static` prefix, the trie has at most `budget` tokens in all,
     and `depth` on any path.
     """
@@ -51,7 +44,7 @@ def select_prefixes(
     stored, coverage = grow_trie(paths, sizes, budget, depth)
     numbers = {path: number for number, path in enumerate([(), *stored])}
     edges = [Prefix(numbers[path[:-1]], path[-1], sizes[path[-1]], None) for path in stored]
-    return Trie(tuple(clusters), (Prefix(None, None, static, None), *edges), coverage)
+    return Layout(tuple(clusters), (Prefix(None, None, static, None), *edges), None, round(coverage, 4))
 
 
 def grow_trie(paths: Counter[_Path], sizes: Sequence[int], budget: int, depth: int) -> tuple[list[_Path], float]:
@@ -82,8 +75,7 @@ def _typical(members: Array, used: Array, vectors: csr_array, lengths: Array) ->
     members = members[:: len(members) // _MAX_CANDIDATES + 1]
     if not len(members):
         return ()
-    tools = used[members] / np.sqrt(used[members].sum(axis=1, keepdims=True))
-    nearness = (vectors[members] @ vectors[members].T).toarray() + tools @ tools.T
+    nearness = nearness_among(used[members], vectors[members])
     covered, sizes = np.zeros(len(members)), lengths[members]
     chosen: list[int] = []
     room = np.clip(sizes.min(), _BLOCK_TOKENS, 4 * _BLOCK_TOKENS)  # a cluster of long plans still gets one

@@ -8,6 +8,7 @@ from typing import Self
 from agentx.artifacts.bundle import Bundle
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.records import Trace, Turn, request_from_json
+from agentx.runtime.drafts.drafting import DEFAULT_DRAFTERS, check_drafters
 from agentx.runtime.engines import open_model
 from agentx.runtime.planner import Planner
 from agentx.runtime.plans import Plan
@@ -20,13 +21,15 @@ def open_planner(
     threads: int | None = None,
     context_size: int | None = None,
     max_tokens: int | None = None,
+    drafters: Sequence[str] | None = None,
 ) -> Planner:
+    check_drafters(drafters or ())
     if max_tokens is not None and max_tokens < 1:
         raise InputError(f"the token limit must be 1 or more, not {max_tokens}")
     bundle = Bundle(path)
     bundle.check_sizes()
     model = open_model(bundle.manifest.fingerprint.engine, bundle.path(bundle.manifest.model), threads)
-    return Planner(bundle, model, context_size, max_tokens)
+    return Planner(bundle, model, context_size, max_tokens, DEFAULT_DRAFTERS if drafters is None else drafters)
 
 
 class Agent:
@@ -44,11 +47,12 @@ class Agent:
         context: str = "",
         cache: bool = True,
         draft: bool = True,
+        exact: bool = False,
     ) -> Plan:
         """The calls that serve a request, valid for their schemas. Raises `PlanError` if the model gives none.
 
         `history` holds earlier turns, and `context` any text that the request depends on, such as the time.
-        `cache` and `draft` each switch off one optimisation and keep the prompt.
+        `cache=False`, `draft=False` and `exact=True` each switch off one optimisation and keep the prompt.
         """
         turns = [turn.to_json() if isinstance(turn, Turn) else turn for turn in history]
         trace = Trace(request, (), request_from_json({"request": request, "history": turns})[1], context)
@@ -56,7 +60,7 @@ class Agent:
         with self._turn:
             if self._planner is None:
                 raise InputError("this agent is closed. Load the bundle again")
-            return self._planner.plan(trace, cache, draft)
+            return self._planner.plan(trace, self._planner.drafting if draft else None, cache, exact)
 
     def close(self) -> None:
         """Free the model's memory now."""
@@ -78,9 +82,10 @@ def load(
     threads: int | None = None,
     context_size: int | None = None,
     max_tokens: int | None = None,
+    drafters: Sequence[str] | None = None,
 ) -> Agent:
     """Open a bundle. By default it uses the cores that the process may use, and the bundle's own limits."""
-    return Agent(open_planner(path, threads, context_size, max_tokens))
+    return Agent(open_planner(path, threads, context_size, max_tokens, drafters))
 
 
 def _check_text(texts: Sequence[str]) -> None:

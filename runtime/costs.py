@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
+from functools import cached_property
 from time import perf_counter
 
 import msgspec
@@ -13,21 +14,36 @@ from agentx.runtime.engines.base import Engine, Model
 
 _log = logging.getLogger("agentx")
 # Kernels work on four tokens at a time, so the curve has steps that a few points would miss.
+_TILE = 4
 _SIZES = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 32, 48, 64)
 _ROUNDS = 3
 _PATIENCE = 2.5  # seconds after which a mode's measurement starts no further round
-_REQUEST = (48, 16, 8, 4, 1, 1)  # the batches of a typical request
+_REQUEST = (32, 8, 4, 1)  # the batches of a typical request
 
 
-class CostCurve(msgspec.Struct, frozen=True):
+class CostCurve(msgspec.Struct, frozen=True, dict=True):
     mode: str
     sizes: tuple[int, ...]
     seconds: tuple[float, ...]
 
     def cost(self, tokens: int) -> float:
-        if tokens > self.sizes[-1]:
-            return self.seconds[-1] * tokens / self.sizes[-1]
-        return float(np.interp(tokens, self.sizes, self.seconds))
+        costs = self._costs
+        beyond = max(0, -(-(tokens - len(costs) + 1) // _TILE) * _TILE)
+        return costs[tokens - beyond] + beyond * self.slope
+
+    @cached_property
+    def slope(self) -> float:
+        """The cost of one more token in a long batch."""
+        return max(0.0, (self._costs[-1] - self._costs[_TILE]) / (len(self._costs) - 1 - _TILE))
+
+    @cached_property
+    def _costs(self) -> list[float]:
+        """By size. Past two tiles, the tokens left over from whole tiles cost what they did in the second."""
+        smooth = np.interp(np.arange(self.sizes[-1] + 1), self.sizes, self.seconds).tolist()
+        return [
+            cost if size <= 2 * _TILE else smooth[size - size % _TILE] + smooth[_TILE + size % _TILE] - smooth[_TILE]
+            for size, cost in enumerate(smooth)
+        ]
 
 
 def cost_curves(model: Model, weights: str, held: int, fill: Callable[[Engine], object]) -> list[CostCurve]:

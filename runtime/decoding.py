@@ -7,24 +7,16 @@ from time import perf_counter
 
 from agentx.artifacts.arrays import Array
 from agentx.artifacts.errors import PlanError
-from agentx.runtime.costs import CostCurve
-from agentx.runtime.drafts import Drafter
+from agentx.runtime.drafts.drafting import Speculation
+from agentx.runtime.drafts.tree import Node
 from agentx.runtime.engines.base import Engine
 from agentx.runtime.grammar import Cursor
 from agentx.runtime.votes import END, NO_VOTES, Votes
 
-_MAX_DRAFT = 60
-_MIN_CHANCE = 0.1
-_TOKEN_WORTH = 0.75  # of an accepted token, in single steps: less than one, since a later draft might have had it
+_NO_DRAFT = [Node(END, -1)]
 # A plan may rightly repeat a call, so a loop is a run that is both this long and repeated this often.
 _LOOP_TOKENS = 96
 _LOOP_REPEATS = 8
-
-
-@dataclass(frozen=True)
-class Speculation:
-    drafter: Drafter
-    curve: CostCurve
 
 
 @dataclass(frozen=True)
@@ -47,12 +39,6 @@ class Decoded:
     prefill_seconds: float  # the prompt's share of the first step
 
 
-@dataclass(frozen=True)
-class _Guess:
-    token: int
-    forced: bool  # by the grammar, so the position before it needs no logits
-
-
 def decode(
     engine: Engine,
     prompt: Sequence[int],
@@ -66,47 +52,34 @@ def decode(
     pending, steps, prefill_seconds = list(prompt[len(engine.held) :]), 0, 0.0
     choose = steering.choose if steering else Cursor.best
     while True:
-        room = min(_MAX_DRAFT, limit - len(cursor.tokens))
-        draft = _draft(cursor.fork(), speculation, len(pending), room) if speculation else []
-        batch = pending + [guess.token for guess in draft]
-        asked = [len(pending) - 1 + i for i, guess in enumerate(draft) if not guess.forced] + [len(batch) - 1]
+        nodes = speculation.draft(cursor, len(pending), limit - len(cursor.tokens)) if speculation else _NO_DRAFT
+        root, asked = len(pending) - 1, [index for index, node in enumerate(nodes) if node.forced is None]
+        tokens = pending + [node.token for node in nodes[1:]]
+        parents = [*range(-1, root), *(root + node.parent for node in nodes[1:])]
         start = perf_counter()
-        rows = iter(engine.feed(batch, asked))
+        logits = dict(zip(asked, engine.verify(tokens, parents, [root + index for index in asked]), strict=True))
         if not steps:
-            prefill_seconds = (perf_counter() - start) * len(pending) / len(batch)
+            prefill_seconds = (perf_counter() - start) * len(pending) / len(tokens)
         steps += 1
-        for guess in [*draft, None]:
-            token = guess.token if guess and guess.forced else choose(cursor, next(rows))
-            if token == END:
-                return Decoded(cursor.text.decode(), len(cursor.tokens) + 1, steps, prefill_seconds)
-            cursor.take(token)
-            _check_progress(cursor, limit, max_tokens)
-            if guess is None or token != guess.token:
-                break
-        engine.truncate(len(prompt) + len(cursor.tokens) - 1)
-        pending = cursor.tokens[-1:]
-
-
-def _draft(cursor: Cursor, speculation: Speculation, pending: int, room: int) -> list[_Guess]:
-    """The grammar's forced text and the drafter's guesses, cut where the expected saving is greatest."""
-    cost = speculation.curve.cost
-    draft: list[_Guess] = []
-    chance, expected, best, best_saving = 1.0, 0.0, 0, -cost(pending)
-    while len(draft) < room:
-        token = forced = cursor.forced()
-        if token is None:
-            proposals = speculation.drafter.propose(cursor.tokens)
-            token, odds = next(((t, p) for t, p in proposals if t == END or cursor.allows(t)), (END, 0.0))
-            chance *= odds
-            if token == END or chance < _MIN_CHANCE:
-                break
-        cursor.take(token)
-        draft.append(_Guess(token, forced is not None))
-        expected += chance
-        saving = expected * _TOKEN_WORTH * cost(1) - cost(pending + len(draft))
-        if saving > best_saving:
-            best, best_saving = len(draft), saving
-    return draft[:best]
+        children = {(node.parent, node.token): index for index, node in enumerate(nodes)}
+        path, chosen = [0], []
+        try:
+            while True:
+                forced = nodes[path[-1]].forced
+                chosen.append(choose(cursor, logits[path[-1]]) if forced is None else forced)
+                if chosen[-1] != END:
+                    cursor.take(chosen[-1])
+                    _check_progress(cursor, limit, max_tokens)
+                if (path[-1], chosen[-1]) not in children:
+                    break
+                path.append(children[path[-1], chosen[-1]])
+        finally:
+            engine.keep(root + path[-1])
+        if speculation:
+            speculation.review(nodes, path, chosen, engine, root)
+        if chosen[-1] == END:
+            return Decoded(cursor.text.decode(), len(cursor.tokens) + 1, steps, prefill_seconds)
+        pending = chosen[-1:]
 
 
 def _check_progress(cursor: Cursor, limit: int, max_tokens: int) -> None:

@@ -37,9 +37,3 @@ class Examples:
         texts = np.bincount(arrays["posting_examples"][postings], products, self._count)
         tools = np.bincount(arrays["label_examples"], chances[arrays["labels"]], self._count)
         return np.asarray(texts + tools / np.sqrt(self._sizes * np.square(chances).sum() + 1e-12))
-
-    def nearest(self, selection: Selection, count: int) -> list[int]:
-        """The nearest first."""
-        if not count:
-            return []
-        return [int(index) for index in np.argsort(-self.nearness(selection), kind="stable")[:count]]

@@ -42,16 +42,19 @@ class _Adapter:
         return self._tokenizer.text(text)
 
 
-class Grammar:
+def plan_rules(fragments: Sequence[Fragment], nothing: str | None) -> str:
     """Plans of one or more calls of these tools, and the empty plan unless `nothing` is None."""
+    plans = ['call ("\\n" call)*'] * bool(fragments) + ([] if nothing is None else [literal(nothing)])
+    lines = [f"start: {' | '.join(plans)}", *(fragment.rules for fragment in fragments), SHARED_RULES]
+    if fragments:
+        lines.append(f"call: {' | '.join(fragment.start for fragment in fragments)}")
+    return "\n".join(lines)
 
+
+class Grammar:
     def __init__(self, vocabulary: Vocabulary, fragments: Sequence[Fragment], nothing: str | None) -> None:
-        plans = ['call ("\\n" call)*'] * bool(fragments) + ([] if nothing is None else [literal(nothing)])
-        lines = [f"start: {' | '.join(plans)}", *(fragment.rules for fragment in fragments), SHARED_RULES]
-        if fragments:
-            lines.append(f"call: {' | '.join(fragment.start for fragment in fragments)}")
-        self._vocabulary = vocabulary
-        self._matcher = llguidance.LLMatcher(vocabulary.guide, "\n".join(lines), log_level=0, limits=_LIMITS)
+        self._vocabulary, rules = vocabulary, plan_rules(fragments, nothing)
+        self._matcher = llguidance.LLMatcher(vocabulary.guide, rules, log_level=0, limits=_LIMITS)
         if self._matcher.is_error():
             raise InputError(f"the tools' grammar does not compile: {self._matcher.get_error()[:300]}")
 
@@ -66,8 +69,11 @@ class Cursor:
         self._vocabulary, self._matcher = vocabulary, matcher
         self.tokens, self.text = tokens, text
 
-    def fork(self) -> "Cursor":
-        return Cursor(self._vocabulary, self._matcher.deep_copy(), list(self.tokens), self.text)
+    def after(self, token: int) -> "Cursor":
+        """Another cursor, one token on."""
+        cursor = Cursor(self._vocabulary, self._matcher.deep_copy(), list(self.tokens), self.text)
+        cursor.take(token)
+        return cursor
 
     def forced(self) -> int | None:
         """The next token, if the grammar leaves no choice. Forced text is cut as the tokenizer would cut it."""
@@ -79,17 +85,23 @@ class Cursor:
             return False
         return self._matcher.validate_tokens([token]) == 1 and not self._refers_ahead(token)
 
+    def options(self, logits: Array) -> tuple[Array, Array]:
+        """The tokens that the grammar allows next, ascending and with `END` for any stop token, and their logits."""
+        stops = self._vocabulary.stops
+        if self._matcher.is_stopped():
+            return np.array([END]), logits[stops[:1]]
+        mask = np.frombuffer(self._matcher.compute_logit_bias(), np.uint8, len(logits)) != 0
+        self._check()
+        may_end, mask[stops[0]] = mask[stops[0]], False
+        allowed = mask.nonzero()[0]
+        if may_end:
+            return np.concatenate([[END], allowed]), np.concatenate([[logits[stops].max()], logits[allowed]])
+        return allowed, logits[allowed]
+
     def best(self, logits: Array, weigh: Callable[[Array, Array], Array] | None = None) -> int:
         """The likeliest token that may come next, or `END`. `weigh` turns such tokens and their logits into scores."""
-        if self._matcher.is_stopped():
-            return END
-        stops = self._vocabulary.stops
-        allowed = np.flatnonzero(np.frombuffer(self._matcher.compute_logit_bias(), np.uint8, len(logits)))
-        self._check()
-        scores = logits[allowed]
-        if len(text := np.flatnonzero(allowed != stops[0])) < len(allowed):
-            allowed, scores = np.append(END, allowed[text]), np.append(logits[stops].max(), scores[text])
-        if weigh and len(allowed):
+        allowed, scores = self.options(logits)
+        if weigh and len(allowed) > 1:
             scores = weigh(allowed, scores)
         while len(scores) and scores[index := scores.argmax()] > -np.inf:
             token = int(allowed[index])

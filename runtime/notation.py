@@ -35,7 +35,7 @@ class Notation:
         if spelling.form == "object":
             parts = [write_value(arguments)]
         elif spelling.form == "bare":
-            parts = [write_value(value) for value in arguments.values()]
+            parts = [write_value(arguments[key]) for key in spelling.keys if key in arguments]
         else:
             parts = [f"{word}={write_value(arguments[key])}" for key, word in spelling.keys.items() if key in arguments]
         return spelling.name + (syntax.open + syntax.comma.join(parts) + syntax.close if parts else syntax.empty)
@@ -43,10 +43,10 @@ class Notation:
     def opening(self, call: Call, key: str, earlier: int) -> str:
         """A line up to the last word before the value of `key`. `call` has the arguments before that one."""
         spelling = self.spellings[call.name]
-        if spelling.form != "named" or key not in spelling.keys:
+        if spelling.form == "object" or key not in spelling.keys or (spelling.form == "bare" and not call.arguments):
             return spelling.name
         line = self.line(Call(call.name, call.arguments | {key: None}), earlier)
-        return line.removesuffix(f"=null{self.syntax.close}")
+        return line.removesuffix(f"{'=' if spelling.form == 'named' else self.syntax.comma}null{self.syntax.close}")
 
     def call(self, line: str, earlier: int) -> Call:
         for spelling in self.spellings.values():
@@ -64,14 +64,13 @@ class Notation:
             return {}
         arguments: Json = {}
         at = _skip(text, 0, syntax.open)
-        if spelling.form != "named":
-            value, at = _read_value(text, at)
-            arguments = value if spelling.form == "object" else dict.fromkeys(spelling.keys, value)
+        if spelling.form == "object":
+            arguments, at = _read_value(text, at)
         else:
             for key, word in spelling.keys.items():
-                opening = f"{syntax.comma if arguments else ''}{word}="
-                if text.startswith(opening, at):
-                    arguments[key], at = _read_value(text, at + len(opening))
+                opening = (syntax.comma if arguments else "") + (f"{word}=" if spelling.form == "named" else "")
+                if spelling.form == "bare" or text.startswith(opening, at):
+                    arguments[key], at = _read_value(text, _skip(text, at, opening))
         if text[at:] != syntax.close or not isinstance(arguments, dict):
             raise ValueError("not this tool's arguments")
         return arguments

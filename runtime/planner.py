@@ -1,39 +1,46 @@
 """A bundle's parts, put to work on one engine."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import closing
 from time import perf_counter
+
+from msgspec.structs import replace
 
 from agentx.artifacts.bundle import Bundle
 from agentx.artifacts.errors import InputError, PlanError
 from agentx.artifacts.records import Trace
 from agentx.artifacts.validation import CallChecker
 from agentx.runtime import costs
-from agentx.runtime.decoding import Decoded, Speculation, Steering, decode
-from agentx.runtime.drafts import Drafter, TrigramDrafter, VoteDrafter
+from agentx.runtime.briefing import Briefer
+from agentx.runtime.decoding import Decoded, decode
+from agentx.runtime.drafts.drafting import DEFAULT_DRAFTERS, Drafting
 from agentx.runtime.engines.base import Engine, Model
-from agentx.runtime.examples import Examples
 from agentx.runtime.grammar import Grammar, Vocabulary
+from agentx.runtime.knowledge import Knowledge
 from agentx.runtime.notation import Notation
 from agentx.runtime.plans import Plan, Stats
 from agentx.runtime.prefixes import PrefixStore, fingerprint
-from agentx.runtime.prior.forecast import Forecast, Prior, neighbours
-from agentx.runtime.prior.guide import Guide
 from agentx.runtime.prompts import Renderer
-from agentx.runtime.selector import Selection, Selector
-from agentx.runtime.weaver import Prompt, PromptWeaver
+from agentx.runtime.weaver import Prompt
 
 _PROBE_CONTEXT = 256
 
 
 class Planner:
-    def __init__(self, bundle: Bundle, model: Model, context: int | None = None, max_tokens: int | None = None) -> None:
+    def __init__(
+        self,
+        bundle: Bundle,
+        model: Model,
+        context: int | None = None,
+        max_tokens: int | None = None,
+        drafters: Collection[str] = DEFAULT_DRAFTERS,
+    ) -> None:
         manifest, wording = bundle.manifest, bundle.manifest.wording
         self.bundle, self.model = bundle, model
         self.max_tokens = max_tokens or manifest.settings.max_tokens
-        context = context or manifest.settings.context
-        if not manifest.prefixes[0].tokens < context <= model.facts.context:
-            bounds = f"over the static prefix's {manifest.prefixes[0].tokens:,} tokens, up to {model.facts.context:,}"
+        context, static = context or manifest.settings.context, manifest.layout.prefixes[0].tokens
+        if not static < context <= model.facts.context:
+            bounds = f"over the static prefix's {static:,} tokens, up to {model.facts.context:,}"
             raise InputError(f"a context of {context:,} does not suit this bundle and model. It must be {bounds}")
 
         self.checker = CallChecker(bundle.tools)
@@ -41,41 +48,45 @@ class Planner:
         self.renderer = Renderer(model.tokenizer, wording, notation)
         self.vocabulary = Vocabulary(model.tokenizer, model.facts.stops)
         self.grammar = Grammar(self.vocabulary, bundle.fragments, wording.syntax.nothing)
-        self.selector = Selector(bundle.arrays(manifest.selector))
-        self.examples = Examples(bundle.arrays(manifest.examples))
-        self.weaver = PromptWeaver(manifest, bundle.tools, self.renderer, self.examples, context)
-        self._trigrams = bundle.arrays(manifest.drafts)
-        self._prior = manifest.prior and Prior(bundle.arrays(manifest.prior), bundle.tools)
+        self.knowledge, self._tables = Knowledge.of(bundle), bundle.arrays(manifest.drafts)
+        settings = replace(manifest.settings, context=context)
+        self.briefer = Briefer(self.knowledge, manifest.layout, settings, self.renderer, model, self._tables)
 
         with closing(model.engine(_PROBE_CONTEXT, model.modes[0])) as probe:
             name, weights = manifest.fingerprint.engine, manifest.model.digest
             running = fingerprint(name, weights, model, wording.template, probe.capabilities)
-        self.store = PrefixStore(bundle, running, self.weaver.edge)
-        self.curve = costs.fastest(costs.cost_curves(model, weights, len(self.renderer.static), self._hold))
+        self.store = PrefixStore(bundle, running, self.briefer.weaver)
+        self.curve = costs.fastest(costs.cost_curves(model, weights, static, self._hold))
         self.engine = model.engine(context, self.curve.mode)
+        self.drafting = self.new_drafting(drafters)
 
-    def plan(self, request: Trace, cache: bool = True, draft: bool = True) -> Plan:
+    def plan(self, request: Trace, drafting: Drafting | None, cache: bool = True, exact: bool = False) -> Plan:
+        """`exact` prefills the examples that would be spliced."""
         began = perf_counter()
-        selection = self.selector.select(request)
-        prompt = self.weaver.weave(request, selection)
-        if cache:
-            cached = self.store.restore(self.engine, prompt.prefixes, prompt.tokens)
-        else:
-            self.engine.truncate(cached := 0)
+        brief = self.briefer.brief(request)
+        prompt = brief.prompt
+        cached = self._restore(prompt, cache, splice=bool(prompt.spliced) and not exact)
         restored = perf_counter()
-        steering = self.steering(request, selection)
-        speculation = self._speculation(prompt, steering) if draft and self.engine.capabilities.rollback else None
-        decoded = decode(self.engine, prompt.tokens, self.grammar.start(), self.max_tokens, speculation, steering)
-        return self.finish(request, self.renderer.notation, prompt.tokens, cached, decoded, began, restored)
+        votes = brief.steering.votes if brief.steering else None
+        speculation = drafting.start(votes, brief.drafters) if drafting else None
+        decoded = decode(self.engine, prompt.tokens, self.grammar.start(), self.max_tokens, speculation, brief.steering)
+        return self.finish(request, self.renderer, prompt.tokens, cached, decoded, began, restored)
 
-    def hold(self, path: Sequence[int] = (0,)) -> None:
-        """Have the engine hold these stored prefixes, by default the static one, and nothing else."""
+    def new_drafting(self, drafters: Collection[str] = DEFAULT_DRAFTERS) -> Drafting | None:
+        """With no memory of earlier requests. None where the engine cannot take a wrong guess back."""
+        states, capabilities = self.bundle.manifest.states, self.engine.capabilities
+        stored = self.bundle.arrays(states) if states and "hidden" in drafters else None
+        return Drafting(self._tables, stored, self.curve, capabilities, drafters) if capabilities.rollback else None
+
+    def hold(self, path: Sequence[int] = (0,), spliced: Sequence[int] = ()) -> None:
+        """Have the engine hold this stored KV, by default the static prefix's, and nothing else."""
         self._hold(self.engine, path)
+        self.store.splice(self.engine, spliced)
 
     def finish(
         self,
         request: Trace,
-        notation: Notation,
+        renderer: Renderer,
         prompt: Sequence[int],
         cached: int,
         decoded: Decoded,
@@ -83,7 +94,7 @@ class Planner:
         restored: float,
     ) -> Plan:
         """Parse what the model wrote, check it against the full schemas, and account for the time."""
-        calls = notation.parse(decoded.text)
+        calls = renderer.read(decoded.text, request)
         if fault := self.checker.fault(calls):
             raise PlanError(f"the model's plan breaks a schema: {fault}")
         loaded, prefilled = self._text(prompt[:cached]), self._text(prompt[cached:])
@@ -101,24 +112,22 @@ class Planner:
             request=request.request, calls=list(calls), stats=stats, loaded_prompt=loaded, prefilled_prompt=prefilled
         )
 
-    def steering(self, request: Trace, selection: Selection) -> Steering | None:
-        if not self._prior:
-            return None
-        near = neighbours(self.examples, self.examples.nearness(selection))
-        forecast = Forecast(self._prior, request.request, selection.chances, near)
-        settings = self.bundle.manifest.settings
-        guide = Guide(forecast, self.renderer.notation, self.model.tokenizer)
-        return Steering(guide.votes, settings.model_weight, settings.doubt)
-
-    def _speculation(self, prompt: Prompt, steering: Steering | None) -> Speculation:
-        static = len(self.renderer.static)
-        drafter: Drafter = TrigramDrafter(self._trigrams, prompt.tokens[static:], prompt.fresh - static)
-        return Speculation(VoteDrafter(steering.votes, drafter) if steering else drafter, self.curve)
+    def _restore(self, prompt: Prompt, cache: bool, splice: bool) -> int:
+        """Gives the number of tokens that were not prefilled."""
+        engine, static, cached = self.engine, self.renderer.static, 0
+        if cache:
+            cached = self.store.restore(engine, prompt.prefixes, [*static, 0] if splice else prompt.tokens)
+        else:
+            engine.truncate(0)
+        if splice:
+            engine.feed(static[len(engine.held) :])
+            cached += self.store.splice(engine, prompt.spliced, cache)
+        return cached
 
     def _text(self, tokens: Sequence[int]) -> str:
         return b"".join(map(self.vocabulary.pieces.__getitem__, tokens)).decode(errors="replace")
 
     def _hold(self, engine: Engine, path: Sequence[int] = (0,)) -> None:
-        tokens = [token for prefix in path for token in self.weaver.edge(prefix)]
+        tokens = [token for prefix in path for token in self.briefer.weaver.edge(prefix)]
         self.store.restore(engine, path, [*tokens, 0])
         engine.feed(tokens[len(engine.held) :])

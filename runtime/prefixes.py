@@ -1,8 +1,10 @@
-"""Getting a prompt's stored prefixes into the engine."""
+"""Getting a prompt's stored prefixes and examples into the engine."""
 
 import logging
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -11,8 +13,10 @@ from agentx.artifacts.arrays import Arrays, map_arrays, pack_arrays
 from agentx.artifacts.bundle import Bundle
 from agentx.artifacts.cache import cache_path, digest_of, remember
 from agentx.artifacts.errors import BundleError
-from agentx.artifacts.manifest import Fingerprint, Template
+from agentx.artifacts.manifest import Blob, Fingerprint, Template
 from agentx.runtime.engines.base import KV, Capabilities, Engine, Model
+from agentx.runtime.splicing import round_kv, splice
+from agentx.runtime.weaver import PromptWeaver
 
 _log = logging.getLogger("agentx")
 _MAX_BYTES_IN_MEMORY = 128_000_000
@@ -24,9 +28,9 @@ def fingerprint(engine: str, weights: str, model: Model, template: Template, cap
     return Fingerprint(engine, weights, model.facts.quantisation, tokenizer, chat, capabilities.kv_layout)
 
 
-def pack_piece(tokens: Sequence[int], kv: KV, weights: str) -> bytes:
+def pack_piece(tokens: Sequence[int], kv: Arrays, weights: str) -> bytes:
     owner = np.frombuffer(bytes.fromhex(weights.removeprefix("sha256:")), np.uint8)
-    return pack_arrays({"tokens": np.array(tokens, np.int32), "keys": kv.keys, "values": kv.values, "weights": owner})
+    return pack_arrays({**kv, "tokens": np.array(tokens, np.int32), "weights": owner})
 
 
 def keep_shared(engine: Engine, tokens: Sequence[int]) -> None:
@@ -42,40 +46,78 @@ def keep_shared(engine: Engine, tokens: Sequence[int]) -> None:
 class PrefixStore:
     """The bundle's KV. Where that does not fit the running engine, KV that this machine computes and keeps."""
 
-    def __init__(self, bundle: Bundle, running: Fingerprint, edge: Callable[[int], list[int]]) -> None:
-        self._bundle, self._running, self._edge = bundle, running, edge
-        self._in_memory: dict[tuple[int, ...], KV] = {}
+    def __init__(self, bundle: Bundle, running: Fingerprint, weaver: PromptWeaver) -> None:
+        self._bundle, self._running, self._weaver = bundle, running, weaver
+        self._layout = bundle.manifest.layout
+        self._in_memory: dict[Path, Arrays] = {}
+        self._exact = sys.maxsize  # the engine's tokens from here on may be spliced, so no other prompt can share them
         self._warned = False
         stored = bundle.manifest.fingerprint
         self._misfits = [name for name in stored.__struct_fields__ if getattr(stored, name) != getattr(running, name)]
 
     def restore(self, engine: Engine, path: Sequence[int], tokens: Sequence[int]) -> int:
         """Keep what the engine holds of the prompt and load the rest of `path`. Gives the tokens not prefilled."""
+        engine.truncate(self._exact)
+        self._exact = sys.maxsize
         keep_shared(engine, tokens)
         cached, start = len(engine.held), 0
-        for depth, prefix in enumerate(path if self._running.kv_layout else ()):
-            held, end = len(engine.held), start + len(self._edge(prefix))
+        edges = [self._weaver.edge(prefix) for prefix in path] if self._running.kv_layout else []
+        for depth, edge in enumerate(edges):
+            held, end = len(engine.held), start + len(edge)
             stop = min(end, len(tokens) - 1)
             if held < stop:
-                steps = tuple(path[: depth + 1])
-                if (kv := self._stored(prefix) or self._recomputed(steps)) is not None:
-                    engine.load(tokens[held:stop], kv.span(held - start, stop - start))
+                if arrays := self._find(self._layout.prefixes[path[depth]].kv, edges[: depth + 1]):
+                    engine.load(
+                        tokens[held:stop], KV(arrays["keys"], arrays["values"]).span(held - start, stop - start)
+                    )
                     cached += stop - held
                 else:
                     engine.feed(tokens[held:stop])
                     if stop == end:
-                        self._keep(steps, engine.save(start, end))
+                        self._keep(edges[: depth + 1], vars(engine.save(start, end)))
             start = end
         return cached
 
-    def _stored(self, prefix: int) -> KV | None:
-        blob = self._bundle.manifest.prefixes[prefix].kv
+    def splice(self, engine: Engine, places: Sequence[int], cache: bool = True) -> int:
+        """Put these of the pool's examples behind the static prefix, which is held. Gives the tokens not prefilled.
+
+        Without `cache`, each is computed as the build did it, so that the plan stays the same.
+        """
+        pool, static = self._layout.pool, self._weaver.edge(0)
+        if not (pool and places and self._running.kv_layout):
+            return 0
+        pieces, cached, examples = [], 0, [self._weaver.pooled(place) for place in places]
+        for place, tokens in zip(places, examples, strict=True):
+            engine.truncate(len(static))
+            if cache and (arrays := self._find(pool.stored[place].kv, [static, tokens], pool.bits)):
+                cached += len(tokens)
+            else:
+                engine.feed(tokens)
+                arrays = {"tokens": np.array(tokens), **round_kv(engine.save(len(static), len(engine.held)), pool.bits)}
+                if cache:
+                    self._keep([static, tokens], arrays, pool.bits)
+            pieces.append(arrays)
+        engine.truncate(len(static))
+        self._exact = len(static)
+        engine.load([token for tokens in examples for token in tokens], splice(pieces, pool.rotation))
+        return cached
+
+    def _find(self, blob: Blob | None, edges: Sequence[list[int]], bits: int = 16) -> Arrays | None:
+        """The KV of the last of these edges, from the bundle or from an earlier request."""
+        if stored := self._stored(blob, edges[-1]):
+            return stored
+        entry = cache_path("kv", self._running, bits, *edges)
+        with suppress(OSError, ValueError):
+            return map_arrays(entry)
+        return self._in_memory.get(entry)
+
+    def _stored(self, blob: Blob | None, tokens: list[int]) -> Arrays | None:
         if blob and not self._misfits:
             arrays = self._bundle.arrays(blob)
             if f"sha256:{arrays['weights'].tobytes().hex()}" != self._running.weights:
                 raise BundleError(f"{self._bundle.root}: its KV was computed with other weights. Build it again")
-            if arrays["tokens"].tolist() == self._edge(prefix):
-                return _kv(arrays)
+            if arrays["tokens"].tolist() == tokens:
+                return arrays
             self._misfits = ["tokens"]  # and so the KV behind this piece is void too
         if not self._warned:
             self._warned = True
@@ -87,18 +129,9 @@ class PrefixStore:
             )
         return None
 
-    def _recomputed(self, path: tuple[int, ...]) -> KV | None:
-        with suppress(OSError, ValueError, KeyError):
-            return _kv(map_arrays(cache_path("kv", self._running, *map(self._edge, path))))
-        return self._in_memory.get(path)
-
-    def _keep(self, path: tuple[int, ...], kv: KV) -> None:
-        entry = cache_path("kv", self._running, *map(self._edge, path))
-        if not remember(entry, pack_piece(self._edge(path[-1]), kv, self._running.weights)):
-            used = sum(kept.keys.nbytes + kept.values.nbytes for kept in self._in_memory.values())
+    def _keep(self, edges: Sequence[list[int]], kv: Arrays, bits: int = 16) -> None:
+        entry = cache_path("kv", self._running, bits, *edges)
+        if not remember(entry, pack_piece(edges[-1], kv, self._running.weights)):
+            used = sum(array.nbytes for kept in self._in_memory.values() for array in kept.values())
             if used < _MAX_BYTES_IN_MEMORY:
-                self._in_memory[path] = kv
-
-
-def _kv(arrays: Arrays) -> KV:
-    return KV(arrays["keys"], arrays["values"])
+                self._in_memory[entry] = kv

@@ -3,7 +3,8 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import combinations
 
 from agentx.artifacts.manifest import Spelling, Syntax
 from agentx.artifacts.records import Tool
@@ -16,6 +17,9 @@ _PLAIN = re.compile(r"[A-Za-z]+([_.:/-][A-Za-z]+)*")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _UNQUOTED = re.compile(r"[^\W\d][\w.:/-]*")
 _VALUE_WORDS = {"true", "false", "null"}
+_MAX_BARE = 2  # arguments without keys; a model loses count of more
+_MAX_SHORT = 3  # words
+_MIN_LETTERS = 4  # of a short name's longest word, so that it is not "to" or "get"
 
 
 def spell_exactly(tools: Sequence[Tool]) -> list[Spelling]:
@@ -28,15 +32,20 @@ def spell_exactly(tools: Sequence[Tool]) -> list[Spelling]:
     return spellings
 
 
-def spell_in_words(tools: Sequence[Tool]) -> list[Spelling]:
+def spell_in_words(tools: Sequence[Tool], short: bool = False) -> list[Spelling]:
     """Names as lower-case words, which take fewer tokens, and no key for a tool's only argument.
 
+    `short` keeps only the words that tell names apart, and drops the keys of two arguments that are both required.
     Tools that could then be mistaken for each other keep their exact names.
     """
     signatures = {tool.name: Signature.of(tool) for tool in tools}
+    names = _spell_apart(signatures, short)
     exact: set[str] = set()
     while True:
-        spellings = [_spell(name, signature, name in exact) for name, signature in signatures.items()]
+        spellings = [
+            _spell(name, _exact(name) if name in exact else names[name], signature, short)
+            for name, signature in signatures.items()
+        ]
         openers = defaultdict(set, {WORDS.nothing: {""}})
         for spelling in spellings:
             keys = spelling.keys.values() if spelling.form == "named" else ()
@@ -48,14 +57,32 @@ def spell_in_words(tools: Sequence[Tool]) -> list[Spelling]:
         exact |= clashing
 
 
-def _spell(name: str, signature: Signature, exact: bool) -> Spelling:
-    keys = {key: _words(key) for key in signature.properties}
+def _spell(name: str, written: str, signature: Signature, short: bool) -> Spelling:
+    keys = _spell_apart(signature.properties, short)
     if len(set(keys.values())) < len(keys):
         keys = {key: _exact(key) for key in keys}
-    written = _exact(name) if exact else _words(name)
     if signature.open:
         return Spelling(name, written, "object", keys)
-    return Spelling(name, written, "bare" if len(keys) == len(signature.required) == 1 else "named", keys)
+    bare = 0 < len(keys) == len(signature.required) <= (_MAX_BARE if short else 1)
+    return Spelling(name, written, "bare" if bare else "named", keys)
+
+
+def _spell_apart(names: Iterable[str], short: bool) -> dict[str, str]:
+    spelt = {name: _words(name) for name in names}
+    owners = defaultdict(set)
+    for name in spelt:
+        for word in words_of(name):
+            owners[word].add(name)
+    for name in spelt if short else ():
+        words = words_of(name) if spelt[name] == " ".join(words_of(name)) else []
+        for size in range(1, min(len(words), _MAX_SHORT + 1)):
+            parts = [
+                part for part in combinations(words, size) if set.intersection(*(owners[w] for w in part)) == {name}
+            ]
+            if telling := [part for part in parts if len(max(part, key=len)) >= _MIN_LETTERS]:
+                spelt[name] = " ".join(max(telling, key=lambda part: len("".join(part))))
+                break
+    return spelt
 
 
 def words_of(name: str) -> list[str]:

@@ -3,8 +3,11 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from agentx.artifacts.arrays import Array
 from agentx.artifacts.errors import PlanError
-from agentx.artifacts.manifest import Cluster, Manifest
+from agentx.artifacts.manifest import Cluster, Layout, Settings
 from agentx.artifacts.records import Tool, Trace
 from agentx.runtime.examples import Examples
 from agentx.runtime.prompts import Renderer
@@ -16,8 +19,9 @@ _MIN_ROOM = 64  # tokens that a prompt must leave for the plan
 @dataclass(frozen=True)
 class Prompt:
     prefixes: tuple[int, ...]  # a path through the trie, from its root
+    spliced: tuple[int, ...]  # the pool's examples that follow it, by their places in the pool
     tokens: list[int]
-    fresh: int  # where the tokens that no prefix holds begin
+    fresh: int  # where the tokens that nothing stores begin
 
 
 def clusters_of(tools: Collection[str], clusters: Sequence[Cluster]) -> tuple[int, ...]:
@@ -27,49 +31,72 @@ def clusters_of(tools: Collection[str], clusters: Sequence[Cluster]) -> tuple[in
 
 class PromptWeaver:
     def __init__(
-        self, manifest: Manifest, tools: Sequence[Tool], renderer: Renderer, examples: Examples, context: int
+        self, layout: Layout, settings: Settings, tools: Sequence[Tool], renderer: Renderer, examples: Examples
     ) -> None:
-        self._manifest, self._tools, self._renderer, self._examples = manifest, tools, renderer, examples
-        self._context = context
-        self._children = {(prefix.parent, prefix.cluster): index for index, prefix in enumerate(manifest.prefixes)}
+        self._layout, self._settings, self._tools = layout, settings, tools
+        self._renderer, self._examples = renderer, examples
+        self._children = {(prefix.parent, prefix.cluster): index for index, prefix in enumerate(layout.prefixes)}
         self._edges = {0: renderer.static}
+        self._pool = np.array([stored.example for stored in layout.pool.stored] if layout.pool else [], np.int64)
+        self._pooled: dict[int, list[int]] = {}
 
     def edge(self, prefix: int) -> list[int]:
         """The tokens that a stored prefix adds to its parent."""
         if prefix not in self._edges:
-            self._edges[prefix] = self._renderer.examples([self._examples[index] for index in self._shown(prefix)])
+            self._edges[prefix] = self._renderer.examples([self._examples[index] for index in self.shown(prefix)])
         return self._edges[prefix]
 
-    def weave(self, request: Trace, selection: Selection) -> Prompt:
-        question = self._renderer.request(request)
-        room = self._context - len(self.edge(0)) - len(question)
+    def shown(self, prefix: int) -> Sequence[int]:
+        """The examples on an edge."""
+        cluster = self._layout.prefixes[prefix].cluster
+        return () if cluster is None else self._layout.clusters[cluster].examples
+
+    def pooled(self, place: int) -> list[int]:
+        """The tokens of one of the pool's examples."""
+        if place not in self._pooled:
+            self._pooled[place] = self._renderer.example(self._examples[int(self._pool[place])])
+        return self._pooled[place]
+
+    def weave(self, request: Trace, selection: Selection, nearness: Array) -> Prompt:
+        question, context = self._renderer.request(request), self._settings.context
+        room = context - len(self.edge(0)) - len(question)
         if room < _MIN_ROOM:
-            size = f"{self._context - room:,} tokens ({len(question):,} for the request and its history)"
+            size = f"{context - room:,} tokens ({len(question):,} for the request and its history)"
             advice = "Shorten the request or its history, or raise --context-size"
-            raise PlanError(f"the prompt has {size}, too many for a context of {self._context:,}. {advice}")
-        # Examples give way before the plan does: first the clusters', then the nearest ones.
-        room -= self._manifest.settings.max_tokens
+            raise PlanError(f"the prompt has {size}, too many for a context of {context:,}. {advice}")
+        # Examples give way before the plan does: first the stored ones, then the nearest.
+        room -= self._settings.max_tokens
         retrieved: list[int] = []
-        for index in self._examples.nearest(selection, self._manifest.settings.retrieved):
-            example = self._renderer.example(self._examples[index])
-            if len(example) + len(retrieved) <= room:
-                retrieved = example + retrieved
-        path = self._path(selection, room - len(retrieved))
-        stored = [token for prefix in path for token in self.edge(prefix)]
-        return Prompt(path, stored + retrieved + question, len(stored))
+        if self._wants_nearest(nearness):
+            example = self._renderer.example(self._examples[int(nearness.argmax())])
+            retrieved = example if len(example) <= room else []
+        room -= len(retrieved)
+        path, spliced = ((0,), self._spliced(nearness, room)) if len(self._pool) else (self._path(selection, room), ())
+        stored = [token for part in (*map(self.edge, path), *map(self.pooled, spliced)) for token in part]
+        return Prompt(path, spliced, stored + retrieved + question, len(stored))
+
+    def _wants_nearest(self, nearness: Array) -> bool:
+        """Whether the nearest example is worth prefilling."""
+        if self._layout.pool and len(self._pool) and self._settings.spliced:
+            return bool(nearness.max() - nearness[self._pool].max() > self._layout.pool.gap)
+        return self._settings.retrieves and len(nearness) > 0
+
+    def _spliced(self, nearness: Array, room: int) -> tuple[int, ...]:
+        """The nearest stands last, next to the request."""
+        places: list[int] = []
+        for place in np.argsort(-nearness[self._pool], kind="stable")[: self._settings.spliced].tolist():
+            if (size := len(self.pooled(place))) <= room:
+                places, room = [place, *places], room - size
+        return tuple(places)
 
     def _path(self, selection: Selection, room: int) -> tuple[int, ...]:
         """A cluster whose examples are not stored at this point is left out: prefilling them costs too much."""
-        labels = selection.labels(self._manifest.settings.threshold)
+        labels = selection.labels(self._settings.threshold)
         names = {self._tools[label].name for label in labels if label < len(self._tools)}
         path = [0]
-        for cluster in clusters_of(names, self._manifest.clusters):
+        for cluster in clusters_of(names, self._layout.clusters):
             child = self._children.get((path[-1], cluster))
-            if child is not None and self._manifest.prefixes[child].tokens <= room:
+            if child is not None and self._layout.prefixes[child].tokens <= room:
                 path.append(child)
-                room -= self._manifest.prefixes[child].tokens
+                room -= self._layout.prefixes[child].tokens
         return tuple(path)
-
-    def _shown(self, prefix: int) -> Sequence[int]:
-        cluster = self._manifest.prefixes[prefix].cluster
-        return () if cluster is None else self._manifest.clusters[cluster].examples

@@ -55,7 +55,12 @@ def home(tmp_path_factory):
 @pytest.fixture(scope="session")
 def bundle(tmp_path_factory, home, gguf):
     """Shared: a test that changes it takes `copy`."""
-    return build(**home, model=gguf, out=tmp_path_factory.mktemp("bundles") / "home.bundle", threads=1)
+    return build(**home, model=gguf, out=tmp_path_factory.mktemp("bundles") / "home.bundle", exact=True, threads=1)
+
+
+@pytest.fixture(scope="session")
+def spliced(tmp_path_factory, home, gguf):
+    return build(**home, model=gguf, out=tmp_path_factory.mktemp("bundles") / "home.bundle", exact=False, threads=1)
 
 
 @pytest.fixture
@@ -63,15 +68,21 @@ def copy(bundle, tmp_path):
     return shutil.copytree(bundle, tmp_path / "copy.bundle")
 
 
-@pytest.fixture(scope="session")
-def agent(bundle):
-    with load(bundle, threads=1) as loaded:
+@pytest.fixture(scope="session", params=["bundle", "spliced"])
+def agent(request):
+    with load(request.getfixturevalue(request.param), threads=1) as loaded:
         yield loaded
 
 
 @pytest.fixture(scope="session")
 def planner(bundle):
     return open_planner(bundle, threads=1)
+
+
+@pytest.fixture
+def tests_file(tmp_path):
+    traces = [workloads.trace("make it 27 degrees", ("set_heat", {"degrees": n})) for n in (27, 8)]
+    return workloads.write(tmp_path / "tests", [], traces)["traces"][0]
 
 
 @dataclass

@@ -6,10 +6,13 @@ from typing import Protocol
 
 from agentx.artifacts.arrays import Array
 
+MAX_TREE = 60
+MAX_STATES = 256
+
 
 @dataclass(frozen=True)
 class KV:
-    """The attention state of a span of tokens, as float16. `width` is KV heads times head size."""
+    """A span's attention state, as float16 or, for loading, float32. `width` is KV heads times head size."""
 
     keys: Array  # layers x tokens x width, rotated to their positions
     values: Array  # layers x width x tokens
@@ -24,6 +27,8 @@ class Capabilities:
     rollback: bool  # whether `truncate` keeps the tokens before the cut
     kv_layout: str | None  # what `save` and `load` exchange, or None where they cannot work
     kv_bytes_per_token: int
+    branches: int  # the most leaves of a tree
+    state_width: int  # of a hidden state, or 0 where the engine gives none
 
 
 class Tokenizer(Protocol):
@@ -55,13 +60,25 @@ class Engine(Protocol):
     def feed(self, tokens: Sequence[int], outputs: Sequence[int] = ()) -> Array:
         """Append tokens. Gives the logits after each of the ascending indices `outputs`, valid until the next call."""
 
+    def verify(self, tokens: Sequence[int], parents: Sequence[int], outputs: Sequence[int]) -> Array:
+        """Feed a tree, in which each token follows an earlier one, or with the parent -1 the held ones.
+
+        Only the last `MAX_TREE + 1` tokens may have siblings or outputs. `keep` must be the next change.
+        """
+
+    def keep(self, last: int) -> None:
+        """Hold the verified tree's path up to this token, and drop the rest."""
+
+    def states(self, indices: Sequence[int]) -> Array:
+        """Hidden states from late in the model, for tokens that a tree could output, or of `MAX_STATES` fed."""
+
     def truncate(self, length: int) -> None:
         """Hold at most `length` tokens. Without rollback, a cut leaves none."""
 
     def save(self, start: int, end: int) -> KV: ...
 
     def load(self, tokens: Sequence[int], kv: KV) -> None:
-        """Append tokens whose KV was saved at this position."""
+        """Append tokens whose keys are rotated to this position."""
 
     def close(self) -> None: ...
 
@@ -89,6 +106,9 @@ class Model(Protocol):
     @property
     def modes(self) -> Sequence[str]:
         """Ways to run that differ in speed and rounding alone. The compiler uses the first."""
+
+    @property
+    def threads(self) -> int: ...
 
     @property
     def setup(self) -> str:

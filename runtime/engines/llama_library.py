@@ -6,6 +6,9 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from agentx.artifacts.arrays import Array
 from agentx.artifacts.errors import InputError
 
 try:
@@ -50,6 +53,16 @@ _callback = llama.llama_log_callback(_log)
 llama.llama_log_set(_callback, None)
 llama.llama_backend_init()
 _leave_out_amx()
+
+
+def as_half(array: Array) -> Array:
+    """As float16. ggml uses the processor's own conversion, which takes a fraction of numpy's time."""
+    convert = getattr(llama.llama_cpp._lib, "ggml_cpu_fp32_to_fp16", None)
+    if array.dtype != np.float32 or convert is None:
+        return array.astype(np.float16, copy=False)
+    source, target = np.ascontiguousarray(array), np.empty(array.shape, np.float16)
+    convert(ctypes.c_void_p(source.ctypes.data), ctypes.c_void_p(target.ctypes.data), ctypes.c_int64(source.size))
+    return target
 
 
 def last_error() -> str:

@@ -30,7 +30,7 @@ class LlamaModel:
         self._model = llama.llama_model_load_from_file(bytes(path), params)
         if not self._model:
             raise InputError(f"{path}: llama.cpp cannot load this model: {last_error()}")
-        self._threads = threads
+        self.threads = threads
         self._engines: weakref.WeakSet[LlamaEngine] = weakref.WeakSet()
         self._free = weakref.finalize(self, llama.llama_model_free, self._model)
         self.tokenizer = LlamaTokenizer(llama.llama_model_get_vocab(self._model))
@@ -39,7 +39,7 @@ class LlamaModel:
         self.setup = f"{build}, {processor()}, {threads} threads, {'GPU' if gpu else 'no GPU'}"
 
     def engine(self, context: int, mode: str) -> Engine:
-        engine = LlamaEngine(self, self._model, context, flash=mode == "flash", threads=self._threads)
+        engine = LlamaEngine(self, self._model, context, flash=mode == "flash", threads=self.threads)
         self._engines.add(engine)
         return engine
 

@@ -17,7 +17,6 @@ from agentx.runtime.prior.values import ABSENT, UNKNOWN, value_choice
 
 _NEIGHBOURS = 16
 _SHARPNESS = 6.0  # of a neighbour's weight in its nearness
-_MIN_TOOL_CHANCE = 0.02  # under it, a tool's arguments are not worked out
 _NAME_WEIGHT = 1.4
 _BEAM = 24
 _VALUES = 8
@@ -66,20 +65,19 @@ class Forecast:
         going_on = chances[:-1] / (chances[:-1].sum() + 1e-30)
         return dict(zip(labels[:-1].tolist(), going_on.tolist(), strict=True)), float(chances[-1])
 
-    def guesses(self, reading: Reading, tools: dict[int, float]) -> list[Guess]:
-        found = []
-        for label, chance in tools.items():
-            name = self._prior.tools[label].name
-            calls = self._calls(reading, label) if chance >= _MIN_TOOL_CHANCE else []
-            # The fewer traces a tool has, the more of its arguments is left to the model.
-            known = 1 - 1 / (2 + float(self._prior.arrays["label_counts"][label]))
-            found += [Guess(guess.call, chance * known * guess.chance, guess.unknown) for guess in calls]
-            found.append(Guess(Call(name), chance * (1 - known * bool(calls)), ""))
-        return found
+    def name(self, label: int) -> str:
+        return self._prior.tools[label].name
+
+    def guesses(self, reading: Reading, label: int) -> list[Guess]:
+        """How a call of this tool may go."""
+        # The fewer traces a tool has, the more of its arguments is left to the model.
+        known = 1 - 1 / (2 + float(self._prior.arrays["label_counts"][label]))
+        found = [Guess(guess.call, known * guess.chance, guess.unknown) for guess in self._calls(reading, label)]
+        return [*found, Guess(Call(self.name(label)), 1 - known, "")]
 
     def _calls(self, reading: Reading, label: int) -> list[Guess]:
         """A beam over the arguments, in which no two take the same word of the request."""
-        name = self._prior.tools[label].name
+        name = self.name(label)
         beam: list[tuple[float, dict[str, Json], frozenset[int], str | None]] = [(1.0, {}, frozenset(), None)]
         for slot in self._prior.slots[label]:
             candidates = value_choice(reading, label, slot)

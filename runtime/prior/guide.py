@@ -1,7 +1,7 @@
 """The forecast of calls, as votes on a plan's next token."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
@@ -29,7 +29,8 @@ class Guide:
         self._forecast, self._notation, self._tokenizer = forecast, notation, tokenizer
         self._newline = tokenizer.text("\n")[0]
         # Drafting and verifying ask about the same places, and many places share a line.
-        self._votes, self._lines = cache(self._count_votes), cache(self._list_lines)
+        self._votes, self._calls = cache(self._count_votes), cache(self._list_calls)
+        self._offsets = cache(self._cut)
         self._reading, self._steps = cache(self._read), cache(self._next_steps)
 
     def votes(self, output: Sequence[int]) -> Votes:
@@ -40,7 +41,7 @@ class Guide:
         done, line = text[:cut], text[cut:]
         shares: defaultdict[int, float] = defaultdict(float)
         unsure = 0.0
-        for way in self._lines(done):
+        for way in self._lines(done, line):
             if way.text.startswith(line) and len(line) in way.last:
                 last, going_on = way.last[len(line)], way.going_on.get(len(line), END)
                 ending = 1.0 if last == going_on else self._ending(done + way.text)
@@ -54,18 +55,27 @@ class Guide:
             return NO_VOTES
         return Votes({token: share / total for token, share in shares.items() if share}, self._newline, ending)
 
-    def _list_lines(self, done: bytes) -> list[_Line]:
-        reading = self._reading(done)
-        if reading is None:
-            return []
+    def _lines(self, done: bytes, line: bytes) -> Iterator[_Line]:
+        """A tool's arguments are worked out only once its name is written."""
+        if self._reading(done) is None:
+            return
         tools, ending = self._steps(done)
         if done:
             ending = 0.0  # the line has begun
-        lines = [self._line(guess, len(reading.calls), 1 - ending) for guess in self._forecast.guesses(reading, tools)]
-        if not done:
+        else:
             nothing = self._notation.syntax.nothing
-            lines.append(_Line(nothing.encode(), ending, self._offsets(nothing, END), self._offsets(nothing, END)))
-        return lines
+            yield _Line(nothing.encode(), ending, self._offsets(nothing, END), self._offsets(nothing, END))
+        for label, chance in tools.items():
+            name = self._notation.spellings[self._forecast.name(label)].name
+            if line.startswith(text := name.encode()):
+                yield from self._calls(done, label, chance * (1 - ending))
+            elif text.startswith(line):
+                yield _Line(text, chance * (1 - ending), self._offsets(name), self._offsets(name))
+
+    def _list_calls(self, done: bytes, label: int, chance: float) -> list[_Line]:
+        reading = self._reading(done)
+        assert reading
+        return [self._line(guess, len(reading.calls), chance) for guess in self._forecast.guesses(reading, label)]
 
     def _line(self, guess: Guess, earlier: int, scale: float) -> _Line:
         if guess.unknown is not None:
@@ -74,7 +84,7 @@ class Guide:
         text = self._notation.line(guess.call, earlier)
         return _Line(text.encode(), scale * guess.chance, self._offsets(text, END), self._offsets(text + "\n"))
 
-    def _offsets(self, text: str, *after: int) -> dict[int, int]:
+    def _cut(self, text: str, *after: int) -> dict[int, int]:
         tokens = self._tokenizer.text(text)
         starts = accumulate((len(self._tokenizer.pieces[token]) for token in tokens), initial=0)
         return dict(zip(starts, [*tokens, *after], strict=False))

@@ -7,10 +7,10 @@ import numpy as np
 
 from agentx.artifacts.arrays import Array, Arrays, locate
 from agentx.artifacts.records import Call, Json
+from agentx.runtime.prior.cues import read_cues
 from agentx.runtime.prior.words import Words
 
 STRONG = 0.3  # a cue that usually means its tool
-_SMOOTHING = 2.0
 _FAMILIAR = (1, 3, 8, 30)
 
 
@@ -18,23 +18,20 @@ _FAMILIAR = (1, 3, 8, 30)
 class Reading:
     words: Words
     familiarity: Array  # for each word, from 0 if no trace has it to 4 if many do
-    cues: Array  # words x labels: how much likelier each word makes each label, less the cues that were used
+    cues: Array  # words x labels: the chance that the word asks for the label, less the cues that were used
     copied: Array  # for each word, whether an argument has it
     position: int = 0  # past the word that the last call came from
     calls: tuple[Call, ...] = ()
     labels: tuple[int, ...] = ()
+    idle: int = 0  # the calls since the last one that used a cue or a new word
 
     @classmethod
-    def start(cls, request: str, arrays: Arrays, own: Array | None = None) -> "Reading":
-        """`own` has the labels of a request that was itself counted, to take it out again."""
-        words, rates = Words(request), arrays["cue_rates"]
-        rows, found = locate(arrays["cue_words"], words.codes)
-        both, total = arrays["cue_counts"][rows].astype(np.float32), arrays["cue_totals"][rows, None]
-        if own is not None:
-            both, total = both - own, total - 1
-        cues = np.maximum((both - rates * total) / (total + _SMOOTHING) / (1.05 - rates), 0)
-        cues[words.quoted | ~found] = 0
-        return cls(words, np.digitize(found * total[:, 0], _FAMILIAR), cues, np.zeros(len(words), bool))
+    def start(cls, request: str, arrays: Arrays, counted: bool = False) -> "Reading":
+        """`counted` says that the request is among those whose words `arrays` count."""
+        words = Words(request)
+        rows, found = locate(arrays["words"], words.codes)
+        familiarity = np.digitize(found * (arrays["word_counts"][rows] - counted), _FAMILIAR)
+        return cls(words, familiarity, read_cues(words, arrays), np.zeros(len(words), bool))
 
     @property
     def news(self) -> Array:
@@ -48,18 +45,23 @@ class Reading:
 
     def after(self, call: Call, label: int) -> "Reading":
         cues, copied, cue = self.cues.copy(), self.copied.copy(), self.cue(label)
-        position = cue + 1 if cues[cue, label] > STRONG / 2 else self.position
-        cues[max(0, cue - 1) : cue + 3, label] = 0
-        for leaf in _leaves(call.arguments):
+        asked = cues[cue, label] > STRONG / 2
+        position = cue + 1 if asked else self.position
+        cues[max(0, cue - 2) : cue + 3, label] = 0
+        for leaf in leaves(call.arguments):
             if places := self.words.find(leaf):
                 start, position = min(places, key=lambda place: (copied[place[0]], abs(place[0] - cue)))
                 copied[start:position], cues[start:position] = True, 0
-        return Reading(self.words, self.familiarity, cues, copied, position, (*self.calls, call), (*self.labels, label))
+                if self.words.quoted[start]:
+                    cues[start - 1 : position + 1, label] = 0  # the quotation marks
+        idle = 0 if asked or copied.sum() > self.copied.sum() else self.idle + 1
+        done = (*self.calls, call), (*self.labels, label)
+        return Reading(self.words, self.familiarity, cues, copied, position, *done, idle)
 
 
-def _leaves(value: Json) -> Iterator[Json]:
+def leaves(value: Json) -> Iterator[Json]:
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
+            yield from leaves(item)
     elif value is not None and not isinstance(value, bool):
         yield value

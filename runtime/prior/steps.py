@@ -11,7 +11,7 @@ from agentx.runtime.prior.reading import STRONG, Reading
 
 _LEVELS = (0.02, 0.08, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95)
 _DISTANCES = (-12, -5, -1, 2, 5, 9, 16)
-_MAX_CANDIDATES = 32
+_MAX_CANDIDATES = 20
 _WINDOW = 6
 
 
@@ -49,6 +49,14 @@ def step_choice(
     general.add("share", owners, mix(np.digitize(share, _LEVELS), uses))
     general.add("rank", owners, mix(rank, uses))
     general.add("cue", owners, mix(cue_level, uses))
+    left = 1 - np.prod(1 - reading.cues[:, labels], axis=0)
+    general.add("cue odds", owners, uses, np.log(left + 1e-3) / 4)
+    skipped = ((places[:, None] > places + 1) * strength * (uses == 0)).max(axis=1)
+    general.add("skipped", owners, mix(np.digitize(skipped, (0.1, 0.4, 0.8)), strength > STRONG))
+    general.add("cue left", ending, np.digitize((left * (uses == 0)).max(), _LEVELS))
+    general.add("cue left again", ending, np.digitize((left * (uses > 0)).max(), _LEVELS))
+    general.add("idle", ending, 0, min(reading.idle, 20) / 2)
+    general.add("repeats", ending, 0, min(len(done) - len(set(map(repr, reading.calls))), 20) / 2)
     general.add("cues before", owners, mix(earlier, waiting))
     general.add("cue ahead", owners, mix(np.digitize(places - reading.position, _DISTANCES), strength > STRONG))
     general.add("exact votes", owners, np.digitize(exact[labels], _LEVELS))
@@ -70,6 +78,16 @@ def step_choice(
     own.add("after two", owners, mix(*previous))
     own.add("done", column, np.unique(np.array(done, np.int64)), 0.5)
     own.add("to come", column, labels[waiting], 0.5)
+    pending = np.flatnonzero(strength[:ending] > STRONG)
+    pending = pending[np.argsort(places[pending], kind="stable")]
+    sides = np.sign(places[:, None] - places[pending])
+    own.add("asked", column, mix(labels[pending][None, :], sides), strength[pending])
+    if len(pending):
+        first = pending[places[pending] <= places[pending[0]] + 1]
+        own.add("asked first", column, labels[first], strength[first])
+        own.add("asked first after", column, mix(labels[first], previous[1]), strength[first])
+    else:
+        own.add("nothing asked", owners, previous[1])
     own.add("cue pair", owners, mix(words.at(places - 1), words.at(places)))
     own.add("ahead", column, words.at(reading.position + np.arange(_WINDOW)), 0.5)
     free = np.flatnonzero(~words.quoted & ~reading.copied)

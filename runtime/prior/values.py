@@ -70,13 +70,21 @@ def value_choice(reading: Reading, label: int, slot: Slot) -> Candidates:
         placed.add("news", owners, mix(np.minimum(inside, 3), inside == news[-1]))
         cues = np.concatenate([[0], np.cumsum(reading.cues[:, label] > STRONG)])
         placed.add("holds cue", owners, cues[spans.ends] > cues[spans.starts])
+        placed.add("asked by", owners, _askers(reading, label)[spans.starts])
         features.include(spans.features, scopes, len(values))
         features.include(placed.choice(len(owners)), scopes, len(values))
         # Text from the request stays text, even where it looks like a reference.
-        dollar = "$" in words.request
-        values = values + (references.encode(spans.values, len(reading.calls)) if dollar else spans.values)
+        copies = references.encode(spans.values, len(reading.calls)) if "$" in words.request else spans.values
+        values = values + (copies if slot.space == " " else [text.replace(" ", slot.space) for text in copies])
         starts, ends = np.concatenate([starts, spans.starts]), np.concatenate([ends, spans.ends])
     return Candidates(values, starts, ends, features.choice(len(values)))
+
+
+def _askers(reading: Reading, label: int) -> Array:
+    """For each word: 0 if no strong cue comes before it, 1 if the last one is this label's, or else 2."""
+    strong = reading.cues.max(axis=1) > STRONG
+    last = np.maximum.accumulate(np.where(strong, np.arange(len(strong)), -1))
+    return np.where(last < 0, 0, 2 - (reading.cues[last, label] > STRONG))
 
 
 def _fits(value: Json, earlier: int) -> bool:

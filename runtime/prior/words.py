@@ -12,7 +12,7 @@ from agentx.runtime.prior.linear import Choice, Features, codes, mix
 
 # A number, a run of letters in a script that has spaces, or any other single character.
 _WORD = re.compile(r"[0-9]+(?:,[0-9]{3})*(?:\.[0-9]+)?|[^\W\d\u0e00-\U0010ffff]+|\S")
-_QUOTED = re.compile(
+QUOTED = re.compile(
     r"[\"\u201c\u201d](.+?)[\"\u201c\u201d]|(?<!\w)['\u2018](.+?)['\u2019](?!\w)|\u300c(.+?)\u300d", re.DOTALL
 )
 _CARDINALS = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
@@ -42,7 +42,7 @@ class Words:
         self.numbers = {at: number for at, text in enumerate(self.texts) if (number := _number(text)) is not None}
         self.quoted = np.zeros(len(found), bool)
         self.quotes: dict[tuple[int, int], str] = {}
-        for quote in _QUOTED.finditer(request, 0, 20 * _MAX_WORDS):
+        for quote in QUOTED.finditer(request, 0, 20 * _MAX_WORDS):
             start, end = np.searchsorted(self.starts, quote.span(quote.lastindex or 0)).tolist()
             if start < end:
                 self.quotes[start, end] = quote[quote.lastindex or 0]
@@ -63,7 +63,8 @@ class Words:
         if isinstance(value, str):
             wanted = [word.casefold() for word in _WORD.findall(value)]
             places = (at for at, text in enumerate(self.texts) if wanted and text == wanted[0])
-            return [(at, at + len(wanted)) for at in places if self.texts[at : at + len(wanted)] == wanted]
+            found = [(at, at + len(wanted)) for at in places if self.texts[at : at + len(wanted)] == wanted]
+            return self.find(value.replace("_", " ")) if not found and "_" in value else found
         return [(at, at + 1) for at, number in self.numbers.items() if number == value]
 
     @cached_property

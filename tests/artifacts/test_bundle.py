@@ -26,7 +26,7 @@ def test_a_bundle_reads_with_json_sha256_and_safetensors_alone(bundle):
     blobs = {path.name: path for path in (bundle / "blobs/sha256").iterdir()}
     assert all(hashlib.sha256(path.read_bytes()).hexdigest() == name for name, path in blobs.items())
     assert all(name in data.decode() for name in blobs)
-    for prefix in json.loads(data)["prefixes"]:
+    for prefix in json.loads(data)["layout"]["prefixes"]:
         piece = load_file(blobs[prefix["kv"]["digest"].removeprefix("sha256:")])
         assert piece["tokens"].shape == (prefix["tokens"],)
         assert piece["keys"].shape == (tiny.LAYERS, prefix["tokens"], 32)
@@ -34,7 +34,7 @@ def test_a_bundle_reads_with_json_sha256_and_safetensors_alone(bundle):
 
 
 def test_a_cut_blob_is_named(copy):
-    path = blob_path(copy, Bundle(copy).manifest.prefixes[1].kv)
+    path = blob_path(copy, Bundle(copy).manifest.layout.prefixes[1].kv)
     os.truncate(path, 100)
     with pytest.raises(BundleError, match=f"KV of prefix 1 blob .*{path.name}.* has 100 bytes"):
         load(copy)
@@ -78,7 +78,7 @@ def test_other_weights_are_refused_though_the_manifest_names_them(copy, other_we
 
 
 def test_a_newer_format_says_to_upgrade(copy):
-    edit_manifest(copy, lambda m: m.update(version=99, prefixes="of another shape"))
+    edit_manifest(copy, lambda m: m.update(version=99, layout="of another shape"))
     with pytest.raises(BundleError, match=r"format version 99.*Upgrade agentx"):
         load(copy)
 
@@ -93,7 +93,7 @@ def test_fields_from_a_later_release_are_ignored(copy):
     [
         lambda m: m.pop("wording"),
         lambda m: m["model"].update(digest="sha256:../../../outside"),
-        lambda m: m["prefixes"][1].update(parent=1),
+        lambda m: m["layout"]["prefixes"][1].update(parent=1),
     ],
 )
 def test_a_damaged_manifest_is_refused(copy, change):

@@ -7,16 +7,9 @@ from pathlib import Path
 import pytest
 
 from agentx.artifacts.bundle import Bundle, blob_path
-from workloads import HOME_TOOLS, HOME_TRACES, trace
+from workloads import HOME_TOOLS, HOME_TRACES
 
 STATS = {"seconds", "prefill_seconds", "decode_seconds", "prompt_tokens", "cached_tokens", "output_tokens", "steps"}
-
-
-@pytest.fixture
-def tests_file(tmp_path):
-    traces = [trace("make it 27 degrees", ("set_heat", {"degrees": n})) for n in (27, 8)]
-    (tmp_path / "test.jsonl").write_text("\n".join(json.dumps(each.to_json()) for each in traces))
-    return tmp_path / "test.jsonl"
 
 
 def test_check_prints_the_native_format(agentx, home):
@@ -29,7 +22,7 @@ def test_check_prints_the_native_format(agentx, home):
 def test_build_reports_progress_and_a_summary(agentx, home, gguf, tmp_path):
     ran = agentx("build", "--tools", home["tools"], "--traces", home["traces"][0], "--model", gguf, "--out", tmp_path)
     assert ran.status == 0 and "Computing KV" in ran.err
-    assert all(words in ran.out for words in ("light_on, set_heat", "coverage", "of KV"))
+    assert all(words in ran.out for words in ("light_on, set_heat", "coverage", "of KV", "with spliced ones"))
 
 
 def test_inspect_gives_the_id_the_tools_and_the_models_file(agentx, bundle, gguf):
@@ -48,7 +41,7 @@ def test_plan_prints_calls_and_stats(agentx, bundle):
 def test_the_prompt_is_shown_as_loaded_and_prefilled_and_control_codes_as_text(agentx, bundle):
     ran = agentx("plan", bundle, "make it 27 degrees \x1b[2J[bold]", "--show-prompt")
     loaded, prefilled = ran.out.split("--- prefilled")
-    assert "Set the thermostat" in loaded and "27 degrees \\u001b[2J[bold]" in prefilled and "\x1b" not in ran.out
+    assert "Feed the fish" in loaded and "27 degrees \\u001b[2J[bold]" in prefilled and "\x1b" not in ran.out
 
 
 def test_a_batch_goes_on_after_a_failure_and_reads_only_request_and_history(agentx, bundle, tmp_path):
@@ -79,18 +72,9 @@ def test_eval_scores_and_gates(agentx, bundle, tests_file):
     assert ran.status == 1 and "wanted set_heat(degrees=8)" in ran.out
 
 
-def test_bench_runs_every_row_and_none_profits_from_another(agentx, bundle, tests_file):
-    result = json.loads(agentx("bench", bundle, "--traces", tests_file, "--json").out)
-    rows = result["rows"]
-    assert result["changed"] == {"cache": 0, "drafts": 0}
-    assert list(rows) == ["warm", "warm-1", "cold", "cache", "drafts", "agentx", "floor"]
-    assert all(0 < row["p50"] <= row["p95"] <= row["worst"] for row in rows.values())
-    prefilled = {name: row["prefilled_tokens"] for name, row in rows.items()}
-    assert prefilled["cold"] > prefilled["warm"] > prefilled["warm-1"]
-    assert prefilled["drafts"] > prefilled["cache"] == prefilled["agentx"] > 5
-    ours = rows["agentx"]
-    assert ours["won"] - ours["lost"] == 2 * (ours["accuracy"] - rows["warm"]["accuracy"])
-    assert "1 request." in agentx("bench", bundle, "--traces", tests_file, "--limit", 1, "--rows", "agentx").out
+def test_an_unknown_drafter_is_refused_and_a_known_one_changes_no_plan(agentx, spliced):
+    assert 'no drafter "psychic"' in agentx("plan", spliced, "call Gus", "--drafters", "psychic").err
+    assert agentx("plan", spliced, "call Gus", "--drafters", "trigram").out == agentx("plan", spliced, "call Gus").out
 
 
 def test_verify_lists_all_damage(agentx, copy):

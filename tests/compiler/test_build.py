@@ -17,9 +17,16 @@ from agentx.runtime.agent import open_planner
 from workloads import tool, trace
 
 
-def test_the_same_inputs_give_the_same_id_wherever_they_lie(bundle, gguf, tmp_path):
+def nearest(planner, request):
+    examples = planner.knowledge.examples
+    return examples[examples.nearness(planner.knowledge.selector.select(request)).argmax()]
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_the_same_inputs_give_the_same_id_wherever_they_lie(bundle, spliced, gguf, tmp_path, exact):
     inputs = workloads.write(tmp_path / "elsewhere", workloads.HOME_TOOLS, workloads.HOME_TRACES)
-    assert Bundle(build(**inputs, model=gguf, out=tmp_path / "again", threads=2)).id == Bundle(bundle).id
+    again = build(**inputs, model=gguf, out=tmp_path / "again", exact=exact, threads=2)
+    assert Bundle(again).id == Bundle(bundle if exact else spliced).id
 
 
 def test_a_bundle_needs_nothing_beside_it(home, tmp_path, monkeypatch):
@@ -34,8 +41,8 @@ def test_a_build_without_traces_plans_with_stand_in_examples(gguf, tmp_path):
     tools = [tool("lock", "Lock the door."), tool("dim", "Dim the lamp.", level={"enum": [1, 2]})]
     planner = open_planner(build(**workloads.write(tmp_path, tools), model=gguf, out=tmp_path / "out"))
     request = Trace("dim my lamp")
-    assert planner.examples[planner.examples.nearest(planner.selector.select(request), 1)[0]].calls[0].name == "dim"
-    assert planner.checker.fault(planner.plan(request).calls) is None
+    assert nearest(planner, request).calls[0].name == "dim"
+    assert planner.checker.fault(planner.plan(request, planner.drafting).calls) is None
 
 
 def test_a_request_that_no_tool_serves_gets_an_empty_plan_though_no_trace_is_empty(gguf, tmp_path):
@@ -56,11 +63,14 @@ def test_the_budget_caps_the_kv_and_too_small_a_one_gives_the_size_needed(bundle
         build(**home, model=gguf, out=tmp_path / "out", budget="1kB")
     needed = re.search(r"need ([\d.]+[kM]B)", str(error.value))[1]
     least = Bundle(build(**home, model=gguf, out=tmp_path / "out", budget=needed)).manifest
-    assert len(least.prefixes) == 1 and least.kv_bytes <= least.inputs.budget
+    assert len(least.layout.blobs) == 1 and least.kv_bytes <= least.inputs.budget
     assert load(tmp_path / "out").plan("call Bo").calls
+    with pytest.raises(InputError, match="--splice cannot be had"):
+        build(**home, model=gguf, out=tmp_path / "out", budget=needed, exact=False)
     between = (least.kv_bytes + Bundle(bundle).manifest.kv_bytes) // 2
-    assert least.kv_bytes < Bundle(build(**home, model=gguf, out=tmp_path / "out", budget=between)).manifest.kv_bytes
-    assert Bundle(tmp_path / "out").manifest.kv_bytes <= between
+    for exact in (True, False):
+        manifest = Bundle(build(**home, model=gguf, out=tmp_path / "out", budget=between, exact=exact)).manifest
+        assert least.kv_bytes < manifest.kv_bytes <= between and manifest.states
 
 
 def test_japanese_requests_select_retrieve_and_plan(gguf, tmp_path):
@@ -76,10 +86,10 @@ def test_japanese_requests_select_retrieve_and_plan(gguf, tmp_path):
     traces += [trace(words.format(city), ("weather", {"city": city})) for words, city in skies]
     planner = open_planner(build(**workloads.write(tmp_path, tools, traces), model=gguf, out=tmp_path / "out"))
     request = Trace("仙台の天気を教えて")
-    selection = planner.selector.select(request)
+    selection = planner.knowledge.selector.select(request)
     assert selection.labels(0.5) == [1]
-    assert planner.examples[planner.examples.nearest(selection, 1)[0]].request.endswith("の天気を教えて")
-    assert planner.plan(request).calls == [Call("weather", {"city": "仙台"})]
+    assert nearest(planner, request).request.endswith("の天気を教えて")
+    assert planner.plan(request, planner.drafting).calls == [Call("weather", {"city": "仙台"})]
 
 
 def test_results_and_answers_stay_out_of_the_bundle(gguf, tmp_path):
@@ -97,7 +107,14 @@ def test_tools_that_fill_the_context_are_refused(gguf, tmp_path):
 
 @pytest.mark.parametrize(
     ("option", "cause"),
-    [({"quant": "q9"}, "--quant must be"), ({"budget": "lots"}, "--budget must be"), ({"engine": "x"}, "no engine")],
+    [
+        ({"quant": "q9"}, "--quant must be"),
+        ({"budget": "lots"}, "--budget must be"),
+        ({"engine": "x"}, "no engine"),
+        ({"bits": 5}, "--bits must be"),
+        ({"tool_list": "long"}, "--tool-list must be one of"),
+        ({"examples": -1}, "--examples must be"),
+    ],
 )
 def test_a_bad_option_is_refused(home, gguf, tmp_path, option, cause):
     with pytest.raises(InputError, match=cause):

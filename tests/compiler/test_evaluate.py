@@ -3,7 +3,7 @@ import pytest
 import workloads
 from agentx.artifacts.records import Call, Trace
 from agentx.compiler import build
-from agentx.compiler.baseline import Baseline
+from agentx.compiler.bench.baseline import Baseline
 from agentx.compiler.evaluate import Outcome
 from agentx.runtime import Plan
 from agentx.runtime.agent import open_planner

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 
 from agentx.compiler.cluster import cluster_tools
+from agentx.compiler.pool import select_pool
 from agentx.compiler.select import grow_trie
 
 
@@ -36,3 +38,10 @@ def test_the_trie_keeps_its_limits_and_every_prefix_has_its_parent(paths, sizes,
     for number, path in enumerate(stored):
         assert sum(sizes[cluster] for cluster in path) <= depth
         assert path[:-1] in [(), *stored[:number]]
+
+
+def test_the_pool_covers_each_kind_of_trace_before_it_repeats_one_and_prefers_the_small():
+    kinds = np.eye(3, dtype=np.float32)[[0, 0, 0, 0, 1, 1, 2]]
+    sizes = np.array([9, 9, 5, 9, 5, 9, 5])
+    assert select_pool(kinds > 0, csr_array(kinds), sizes, budget=12) == ([2, 4], pytest.approx(12 / 13))
+    assert select_pool(kinds > 0, csr_array(kinds), sizes, budget=99) == ([2, 4, 6], 1)

@@ -24,7 +24,7 @@ WANTED = {
 
 
 @pytest.mark.parametrize("request_text", WANTED)
-@pytest.mark.parametrize("switches", [{}, {"cache": False}, {"draft": False}], ids=str)
+@pytest.mark.parametrize("switches", [{}, {"cache": False}, {"draft": False}, {"exact": True}], ids=str)
 def test_plans_are_right_with_and_without_each_optimisation(agent, request_text, switches):
     assert agent.plan(request_text, **switches).calls == WANTED[request_text]
 
@@ -44,18 +44,18 @@ def test_text_that_looks_like_a_reference_stays_text(gguf, tmp_path):
 
 def test_the_model_can_choose_a_tool_that_the_selector_and_the_prior_missed(planner):
     request, text = Trace("make it 27 degrees"), planner.model.tokenizer.text
-    steering, cursor = planner.steering(request, planner.selector.select(request)), planner.grammar.start()
-    for token in text("feed fish"):
+    steering, cursor = planner.briefer.brief(request).steering, planner.grammar.start()
+    name = planner.renderer.notation.spellings["feed_fish"].name
+    for token in text(name):
         sure = np.where(np.arange(len(planner.vocabulary.pieces)) == token, 15.0, 0.0)
         cursor.take(steering.choose(cursor, sure))
-    assert cursor.text == b"feed fish"
+    assert cursor.text == name.encode()
 
 
-def test_the_switches_keep_the_prompt_and_show_in_the_stats(bundle):
-    with load(bundle, threads=1) as agent:
-        full, uncached, undrafted = (agent.plan("call Gus", **s) for s in ({}, {"cache": False}, {"draft": False}))
+def test_the_switches_keep_the_prompt_and_show_in_the_stats(agent):
+    full, uncached, undrafted = (agent.plan("call Gus", **s) for s in ({}, {"cache": False}, {"draft": False}))
     assert len({plan.loaded_prompt + plan.prefilled_prompt for plan in (full, uncached, undrafted)}) == 1
-    assert "Switch on a room's light" in full.loaded_prompt and "call Gus" in full.prefilled_prompt
+    assert "Feed the fish" in full.loaded_prompt and "call Gus" in full.prefilled_prompt
     assert uncached.stats.cached_tokens == 0 < full.stats.cached_tokens < full.stats.prompt_tokens
     assert undrafted.stats.steps == undrafted.stats.output_tokens == full.stats.output_tokens
     assert full.stats.seconds == pytest.approx(full.stats.prefill_seconds + full.stats.decode_seconds)
@@ -64,8 +64,8 @@ def test_the_switches_keep_the_prompt_and_show_in_the_stats(bundle):
 def test_history_and_context_come_before_the_request(agent):
     history = [{"role": "user", "content": "FIRST"}, Turn("assistant", "SECOND")]
     plan = agent.plan("call Gus", history, context="THIRD")
-    ending = "FIRST<|im_end|>\n<|im_start|>assistant\nSECOND<|im_end|>\n<|im_start|>user\nTHIRD\ncall Gus<|im_end|>"
-    assert ending in plan.loaded_prompt + plan.prefilled_prompt
+    ending = "FIRST<|im_end|>SECOND<|im_end|>\nTHIRD\ncall Gus<|im_end|>"
+    assert (plan.loaded_prompt + plan.prefilled_prompt).endswith(ending)
 
 
 def test_text_never_becomes_a_control_token(planner):
@@ -127,5 +127,5 @@ def test_threads_follow_affinity_siblings_and_quota(tmp_path, monkeypatch):
 
 def test_the_selector_and_the_prior_find_a_request_behind_much_blank_space(planner):
     plain, padded = Trace("make it 27 degrees"), Trace(" " * 5000 + "make it 27 degrees")
-    first, second = (planner.steering(each, planner.selector.select(each)).votes([]) for each in (plain, padded))
+    first, second = (planner.briefer.brief(each).steering.votes([]) for each in (plain, padded))
     assert first == second

@@ -5,35 +5,45 @@ from agentx.artifacts.errors import PlanError
 from agentx.artifacts.records import Trace
 from agentx.runtime import costs
 from agentx.runtime.costs import CostCurve
-from agentx.runtime.decoding import Speculation, Steering, decode
-from agentx.runtime.drafts import TrigramDrafter, trigram_table
+from agentx.runtime.decoding import Steering, decode
+from agentx.runtime.drafts.blend import Rates
+from agentx.runtime.drafts.drafting import Drafting
 from agentx.runtime.votes import END, Votes
 
 CHEAP = CostCurve("plain", (1, 64), (1.0, 2.0))
 DEAR = CostCurve("plain", (1, 64), (1.0, 64.0))
-PLAN = 'light on "attic"\nset heat 19\nfind person "Ada"\ndial $3.phone'
+PLAN = 'light "attic"\nheat 19\nperson "Ada"\ndial $3.phone'
 
 
 class Script:
-    """Proposes a given plan, and votes for it."""
+    """Proposes some plans, each as likely as the others, and votes for them."""
 
-    def __init__(self, tokens):
-        self.tokens = [*tokens, END]
+    def __init__(self, planner, *plans):
+        self.plans = [[*planner.model.tokenizer.text(plan), END] for plan in plans]
 
     def propose(self, output):
-        return [(self.tokens[len(output)], 1.0)] if list(output) == self.tokens[: len(output)] else []
+        going = [plan[len(output)] for plan in self.plans if list(output) == plan[: len(output)]]
+        return {token: going.count(token) / len(going) for token in going}
 
     def votes(self, output):
-        return Votes(dict(self.propose(output)))
+        return Votes(self.propose(output))
 
 
 @pytest.fixture
-def write(planner):
-    def run(wanted, drafted=None, curve=CHEAP, limit=500):
-        text = planner.model.tokenizer.text
+def drafting(planner):
+    def make(curve=CHEAP, names=("copy",)):
+        return Drafting(Rates().arrays(), None, curve, planner.engine.capabilities, names)
+
+    return make
+
+
+@pytest.fixture
+def write(planner, drafting):
+    def run(wanted, drafted=None, curve=CHEAP, limit=500, using=None):
         prompt = planner.renderer.request(Trace("anything"))
-        speculation = None if drafted is None else Speculation(Script(text(drafted)), curve)
-        steering = Steering(Script(text(wanted)).votes, weight=0.5, doubt=0.01)
+        script = Script(planner, *([drafted] if isinstance(drafted, str) else drafted or []))
+        speculation = None if drafted is None else (using or drafting(curve)).start(None, {"copy": lambda: script})
+        steering = Steering(Script(planner, wanted).votes, weight=0.5, doubt=0.01)
         planner.engine.truncate(0)
         return decode(planner.engine, prompt, planner.grammar.start(), limit, speculation, steering)
 
@@ -50,7 +60,7 @@ def test_a_right_draft_rides_with_the_prompt(write):
     assert decoded.text == PLAN and decoded.steps == 1
 
 
-@pytest.mark.parametrize("drafted", [PLAN.replace("19", "25"), "set heat 7", "not even a call", PLAN + "\nfeed fish"])
+@pytest.mark.parametrize("drafted", [PLAN.replace("19", "25"), "heat 7", "not even a call", PLAN + "\nfeed"])
 def test_a_wrong_draft_changes_nothing(write, drafted):
     assert write(PLAN, drafted=drafted).text == PLAN
 
@@ -69,18 +79,50 @@ def test_the_token_limit_is_an_error_and_never_a_cut_plan(write, drafted):
 
 
 def test_a_loop_is_an_error_but_a_few_repeats_are_a_plan(write):
-    assert write("\n".join(["set heat 19"] * 7)).text.count("\n") == 6
-    with pytest.raises(PlanError, match=r"loops.*set heat 19"):
-        write("\n".join(["set heat 19"] * 60))
+    assert write("\n".join(["heat 19"] * 7)).text.count("\n") == 6
+    with pytest.raises(PlanError, match=r"loops.*heat 19"):
+        write("\n".join(["heat 19"] * 60))
 
 
-def test_trigrams_draft_the_commonest_continuation_and_nothing_on_a_miss():
-    drafter = TrigramDrafter(trigram_table([[1, 2, 3], [1, 2, 3], [1, 2, 4]]), prompt=[7, 8, 9, 0, 0], fresh=0)
-    assert [token for token, _ in drafter.propose([1, 2])] == [3, 4]
-    assert drafter.propose([])[0][0] == 1
-    assert drafter.propose([2, 3])[0][0] == END
-    assert drafter.propose([7, 8])[0][0] == 9  # from the prompt
-    assert drafter.propose([5, 6]) == []
+@pytest.mark.parametrize("wanted", ["heat 19", "heat 25", 'light "hall"'])
+def test_a_tree_holds_rival_plans_so_that_each_takes_one_step(write, wanted):
+    decoded = write(wanted, drafted=["heat 19", "heat 25", 'light "hall"'])
+    assert decoded.text == wanted and decoded.steps == 1
+
+
+def test_an_engine_without_branches_gets_chains(write, drafting):
+    chains = drafting()
+    chains.branches = 1
+    assert write("heat 25", drafted=["heat 19", "heat 19", "heat 25"], using=chains).steps == 2
+
+
+def test_the_devices_own_plans_are_drafted_from_their_hidden_states(write, drafting):
+    hidden = drafting(names=["hidden"])
+    first, again = (write(PLAN, drafted=[], using=hidden) for _ in range(2))
+    assert again.text == PLAN and again.steps < first.steps / 3
+
+
+def test_a_drafter_that_only_costs_time_sits_out_and_later_gets_another_try(write, drafting):
+    using = drafting(CostCurve("plain", (1, 64), (1.0, 20.0)))
+    using.rates.record = lambda *_: None  # or calibration would silence it first
+    while using.balances["copy"] > 0:
+        write("heat 19", drafted='light "attic and cellar"', using=using)
+    steps = [write(PLAN, drafted=[], using=using).steps]
+    using.balances["copy"] = -0.03
+    steps += [write(PLAN, drafted=PLAN, using=using).steps for _ in range(2)]
+    assert steps[0] == steps[1] > steps[2] == 1
+
+
+def test_a_drafter_that_is_sure_and_wrong_loses_its_credit_with_the_rates(write, drafting):
+    using = drafting()
+    for _ in range(12):
+        write("heat 19", drafted='light "attic"', using=using)
+    assert using.rates.calibrate("copy", 1.0) < 0.5
+
+
+def test_the_curve_knows_that_whole_tiles_are_cheap():
+    curve = CostCurve("plain", (1, 4, 5, 6, 7, 8, 64), (20.0, 40.0, 50.0, 60.0, 70.0, 60.0, 340.0))
+    assert [curve.cost(size) for size in (32, 35, 36, 103, 104)] == pytest.approx([180, 210, 200, 550, 540])
 
 
 def test_votes_sway_an_unsure_model_but_not_a_sure_one():

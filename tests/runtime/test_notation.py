@@ -1,5 +1,8 @@
 """The notation and the grammar agree with each other and with the schemas."""
 
+from functools import partial
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -60,9 +63,16 @@ def plans(draw):
     return tuple(calls)
 
 
-@pytest.fixture(scope="module", params=[(WORDS, spell_in_words), (CALLS, spell_exactly)], ids=["words", "calls"])
+LANGUAGES = {
+    "short": (WORDS, partial(spell_in_words, short=True)),
+    "words": (WORDS, spell_in_words),
+    "calls": (CALLS, spell_exactly),
+}
+
+
+@pytest.fixture(scope="module", params=LANGUAGES)
 def language(request, model):
-    syntax, spell = request.param
+    syntax, spell = LANGUAGES[request.param]
     spellings = spell(TOOLS)
     fragments = [compile_fragment(each, spelling, syntax) for each, spelling in zip(TOOLS, spellings, strict=True)]
     grammar = Grammar(Vocabulary(model.tokenizer, model.facts.stops), fragments, syntax.nothing)
@@ -127,3 +137,17 @@ def test_any_other_text_parses_or_is_a_plan_error(language, text):
 def test_names_are_spelt_as_words_unless_two_would_be_alike():
     spellings = spell_in_words([tool("set_font_size"), tool("getURL"), tool("mail.send"), tool("mail_send")])
     assert [spelling.name for spelling in spellings] == ["set font size", "get url", "mail.send", "mail_send"]
+
+
+def test_short_names_keep_the_words_that_tell_tools_apart():
+    names = ["set_font_size", "set_font_color", "set_fill_color", "get_id", "align_left", "set_left"]
+    short = ["size", "font color", "fill", "get id", "align", "set left"]
+    assert [spelling.name for spelling in spell_in_words([tool(name) for name in names], short=True)] == short
+
+
+@given(st.sets(st.lists(st.sampled_from(["open", "door", "none", "room"]), min_size=1, max_size=3).map("_".join)))
+def test_short_names_are_never_mistaken_for_each_other(names):
+    tools = [tool(name, required=[], room_name={}, door_room={}) for name in sorted(names)]
+    notation = Notation(WORDS, spell_in_words(tools, short=True), tools)
+    for each, arguments in product(tools, [{}, {"room_name": 1}, {"door_room": 2}]):
+        assert notation.parse(notation.render([Call(each.name, arguments)])) == (Call(each.name, arguments),)

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ REQUEST = "light up the attic and set the heat to 19"
 
 def paths(planner):
     found = [(0,)]
-    for number, prefix in enumerate(planner.bundle.manifest.prefixes[1:], 1):
+    for number, prefix in enumerate(planner.bundle.manifest.layout.prefixes[1:], 1):
         found.append((*found[prefix.parent], number))
     return found
 
@@ -26,7 +27,7 @@ def engines(request, planner):
 @given(st.integers(0, 99), st.lists(st.integers(3, 6), max_size=3))
 def test_loaded_kv_gives_the_logits_of_prefilled_kv_in_any_order_and_at_a_prefixs_end(planner, engines, number, tail):
     (engine, fresh), path = engines, paths(planner)[number % len(paths(planner))]
-    stored = [token for prefix in path for token in planner.weaver.edge(prefix)]
+    stored = [token for prefix in path for token in planner.briefer.weaver.edge(prefix)]
     tokens = stored + tail
     cached = planner.store.restore(engine, path, tokens)
     assert min(len(stored), len(tokens) - 1) <= cached == len(engine.held) < len(tokens)
@@ -49,10 +50,13 @@ def test_kv_saves_and_loads_bit_for_bit_across_modes(model):
     assert np.array_equal(again.keys, saved.keys) and np.array_equal(again.values, saved.values)
 
 
+@pytest.mark.parametrize("kind", ["bundle", "spliced"])
 @pytest.mark.parametrize("writable", [True, False])
 def test_kv_of_another_layout_is_recomputed_once_with_one_warning(
-    copy, agent, warnings, tmp_path, monkeypatch, writable
+    request, warnings, tmp_path, monkeypatch, writable, kind
 ):
+    copy = shutil.copytree(request.getfixturevalue(kind), tmp_path / "copy")
+    wanted = load(copy, threads=1).plan(REQUEST).calls
     manifest = json.loads((copy / "manifest.json").read_text())
     manifest["fingerprint"]["kv_layout"] = "of another engine"
     (copy / "manifest.json").write_text(json.dumps(manifest))
@@ -61,6 +65,6 @@ def test_kv_of_another_layout_is_recomputed_once_with_one_warning(
     monkeypatch.setenv("AGENTX_CACHE", str(tmp_path / "cache"))
     with load(copy, threads=1) as misfit:
         first, _, again = misfit.plan(REQUEST), misfit.plan("call Bo", cache=False), misfit.plan(REQUEST)
-    assert first.calls == again.calls == agent.plan(REQUEST).calls
+    assert first.calls == again.calls == wanted
     assert again.stats.cached_tokens > first.stats.cached_tokens
     assert sum("other kv layout" in message for message in warnings()) == 1

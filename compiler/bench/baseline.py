@@ -11,10 +11,13 @@ from time import perf_counter
 import numpy as np
 
 from agentx.artifacts.errors import PlanError
-from agentx.artifacts.manifest import Wording
+from agentx.artifacts.manifest import Fragment, Wording
 from agentx.artifacts.records import Trace
+from agentx.artifacts.references import dependencies
 from agentx.compiler.evaluate import attempt
+from agentx.compiler.limits import plan_limit
 from agentx.compiler.small_talk import is_small_talk
+from agentx.compiler.template import read_template
 from agentx.runtime.decoding import decode
 from agentx.runtime.engines.base import Engine
 from agentx.runtime.fragments import compile_fragment
@@ -38,55 +41,69 @@ class Baseline:
         spellings = spell_exactly(tools)
         lines = [f"{s.name}({', '.join(s.keys.values())}): {t.summary}" for t, s in zip(tools, spellings, strict=True)]
         task = f"{_TASK} $1 is the result of call 1.\nTools:\n" + "\n".join(lines)
-        self._notation = Notation(CALLS, spellings, tools)
-        own = Wording(wording.template, wording.instructions, task, CALLS)
-        self._renderer = Renderer(planner.model.tokenizer, own, self._notation)
+        template = read_template(planner.model.facts, planner.bundle.manifest.model_name)
+        own = Wording(template, wording.instructions, task, CALLS, abridged=False)
+        self.renderer = Renderer(planner.model.tokenizer, own, Notation(CALLS, spellings, tools))
         self._fragments = [compile_fragment(t, s, CALLS) for t, s in zip(tools, spellings, strict=True)]
         # The build's small talk is agentx's own device, so neither its examples nor its empty plan reach this row.
-        examples = [planner.examples[index] for index in range(len(planner.examples))]
+        self._examples = planner.knowledge.examples
+        examples = [self._examples[index] for index in range(len(self._examples))]
         self._traced = [index for index, example in enumerate(examples) if not is_small_talk(example)]
+        self.has_references = any(any(dependencies(example.calls)) for example in examples)
         self._knows_empty = any(not examples[index].calls for index in self._traced)
-        self.mode, self._engine = self._fastest_engine()
+        longest, static = (
+            max((len(self.renderer.plan(each)) for each in examples), default=0),
+            len(self.renderer.static),
+        )
+        self._context = min(planner.engine.capabilities.context + static, planner.model.facts.context)
+        self.max_tokens = min(plan_limit(longest), max(1, (self._context - static) // 2))
+        self.mode, self.engine = self._fastest_engine()
 
     def reset(self) -> None:
         """Hold the tool list's KV and nothing else."""
-        _hold(self._engine, self._renderer.static)
+        _hold(self.engine, self.renderer.static)
 
     def plan(self, request: Trace, examples: int = 4, keep: bool = True) -> Plan:
-        return self._plan(self._engine, request, examples, keep)
+        return self._plan(self.engine, request, examples, keep)
 
-    def _plan(self, engine: Engine, request: Trace, examples: int = 4, keep: bool = True) -> Plan:
-        planner, renderer, began = self._planner, self._renderer, perf_counter()
-        selection = planner.selector.select(request)
+    def prompt(self, request: Trace, examples: int = 4) -> tuple[list[int], list[Fragment], str | None]:
+        """The prompt, the selected tools' grammar, and the empty plan if it is allowed."""
+        renderer, selection = self.renderer, self._planner.knowledge.selector.select(request)
         selection.chances[-1] *= self._knows_empty
-        nearest = np.argsort(-planner.examples.nearness(selection)[self._traced], kind="stable")[:examples]
-        shown = [planner.examples[self._traced[index]] for index in reversed(nearest)]
+        nearest = np.argsort(-self._examples.nearness(selection)[self._traced], kind="stable")[:examples]
+        shown = [self._examples[self._traced[index]] for index in reversed(nearest)]
         question = renderer.request(request)
-        room = engine.capabilities.context - len(renderer.static) - len(question)
+        room = self._context - len(renderer.static) - len(question)
         if room <= 0:
             raise PlanError("the prompt is too long for the context")
-        while shown and len(renderer.examples(shown)) > room - planner.max_tokens:
+        while shown and len(renderer.examples(shown)) > room - self.max_tokens:
             del shown[0]
-        prompt = renderer.static + renderer.examples(shown) + question
         labels = selection.labels(_THRESHOLD)
         fragments = [self._fragments[label] for label in labels if label < len(self._fragments)]
-        grammar = Grammar(planner.vocabulary, fragments, CALLS.nothing if len(fragments) < len(labels) else None)
+        nothing = CALLS.nothing if len(fragments) < len(labels) else None
+        return renderer.static + renderer.examples(shown) + question, fragments, nothing
+
+    def trials(self, count: int) -> list[Trace]:
+        """Some of the bundle's own examples, to choose settings with."""
+        return [self._examples[index] for index in self._traced[:: len(self._traced) // count + 1]]
+
+    def _plan(self, engine: Engine, request: Trace, examples: int = 4, keep: bool = True) -> Plan:
+        began = perf_counter()
+        prompt, fragments, nothing = self.prompt(request, examples)
+        grammar = Grammar(self._planner.vocabulary, fragments, nothing)
         keep_shared(engine, prompt if keep else [])
         cached, restored = len(engine.held), perf_counter()
-        # This notation takes more tokens for the same plan, so it gets a longer limit.
-        decoded = decode(engine, prompt, grammar.start(), planner.max_tokens * 3 // 2)
-        return planner.finish(request, self._notation, prompt, cached, decoded, began, restored)
+        decoded = decode(engine, prompt, grammar.start(), self.max_tokens)
+        return self._planner.finish(request, self.renderer, prompt, cached, decoded, began, restored)
 
     def _fastest_engine(self) -> tuple[str, Engine]:
-        """Each of the engine's modes plans a few of the bundle's own examples."""
-        planner = self._planner
-        context = min(planner.engine.capabilities.context + len(self._renderer.static), planner.model.facts.context)
-        engines = {mode: planner.model.engine(context, mode) for mode in planner.model.modes}
+        model = self._planner.model
+        engines = {mode: model.engine(self._context, mode) for mode in model.modes}
         seconds = dict.fromkeys(engines, 0.0)
-        for index in self._traced[:: len(self._traced) // _TRIALS + 1]:
+        for trace in self.trials(_TRIALS):
             for mode, engine in engines.items():
-                _hold(engine, self._renderer.static)
-                seconds[mode] += attempt(partial(self._plan, engine), planner.examples[index]).seconds
+                _hold(engine, self.renderer.static)
+                seconds[mode] += attempt(partial(self._plan, engine), trace).seconds
         best = min(engines, key=seconds.__getitem__)
         for mode in engines.keys() - {best}:
             engines[mode].close()

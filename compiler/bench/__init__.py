@@ -1,0 +1,1 @@
+"""Ways to plan, side by side on the same weights, threads and requests."""

@@ -1,0 +1,88 @@
+"""The choices that the held-back traces decide: the style with `--tune`, and exact or spliced prompts."""
+
+import logging
+import math
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+from agentx.artifacts.errors import InputError
+from agentx.artifacts.manifest import Comparison, Layout
+from agentx.artifacts.records import Trace
+from agentx.compiler.design import Design
+from agentx.compiler.job import Job
+from agentx.compiler.progress import Progress
+from agentx.compiler.study import Study
+from agentx.compiler.style import CHOICES, Style
+from agentx.compiler.trial import Result, try_out
+
+_log = logging.getLogger("agentx")
+_TOLERANCE = 0.02  # of accuracy, which still counts as equal
+_EXAMPLES = (0, 1, 3, 6)
+_TIME_PRICE = 0.08  # the accuracy that is worth e times the time: 2 points for a quarter more
+_CLEARLY = 0.01
+
+
+@dataclass(frozen=True)
+class Choice:
+    layout: Layout
+    result: Result | None
+    comparison: Comparison | None
+
+
+def choose_layout(job: Job, design: Design, study: Study, held: Sequence[Trace], progress: Progress) -> Choice:
+    """Splicing is approximate, so unless it is asked for, it must do as well as exact prompts."""
+    spliced = _spliced(job, design, study) if held or job.exact is False else None
+    if not held:
+        return Choice(spliced or design.exact(study), None, None)
+    with progress.stage("Trying held-back traces", len(held) * (1 + bool(spliced))) as advance:
+        exact = try_out(design, study, design.exact(study), held, design.style.examples, advance)
+        other = try_out(design, study, spliced, held, design.style.examples, advance) if spliced else None
+    best = other if other and (job.exact is False or other.accuracy >= exact.accuracy - _TOLERANCE) else exact
+    comparison = Comparison(len(held), round(exact.accuracy, 4), round(other.accuracy, 4) if other else None)
+    return Choice(best.layout, best, comparison)
+
+
+def tune(
+    job: Job,
+    style: Style,
+    design_of: Callable[[Style], Design],
+    study_of: Callable[[Style], Study],
+    held: Sequence[Trace],
+    progress: Progress,
+) -> Style:
+    """Changes one part of the style at a time, and keeps a change that is clearly worth its tokens."""
+
+    def worth(candidate: Style, design: Design) -> float:
+        study = study_of(candidate)
+        layout = _spliced(job, design, study) or design.exact(study)
+        with progress.stage("Tuning", len(held)) as advance:
+            result = try_out(design, study, layout, held, candidate.examples, advance)
+        _log.info("%s: accuracy %.3f at a cost of %.0f tokens", candidate.flags, result.accuracy, result.cost)
+        return result.promise - _TIME_PRICE * math.log(result.cost)
+
+    with closing(design_of(style)) as design:  # the number of examples leaves all KV as it is
+        best = worth(style, design)
+        for count in () if job.exact or "examples" in job.style else sorted(set(_EXAMPLES) - {style.examples}):
+            if (found := worth(candidate := replace(style, examples=count), design)) > best + _CLEARLY:
+                style, best = candidate, found
+    for name in [
+        name for name in CHOICES if name not in job.style and (name, style.quotations) != ("quotations", "whole")
+    ]:
+        for candidate in [style.changed({name: value}) for value in CHOICES[name] if value != getattr(style, name)]:
+            try:
+                design = design_of(candidate)
+            except InputError as error:  # a longer tool list may not fit the context or the budget
+                _log.info("%s: %s", candidate.flags, error)
+                continue
+            with closing(design):
+                if (found := worth(candidate, design)) > best + _CLEARLY:
+                    style, best = candidate, found
+    return style
+
+
+def _spliced(job: Job, design: Design, study: Study) -> Layout | None:
+    layout = None if job.exact else design.spliced(study)
+    if job.exact is False and not layout:
+        raise InputError("--splice cannot be had: the budget holds no example, or this model's KV cannot be moved")
+    return layout

@@ -1,0 +1,39 @@
+"""All that is learnt from a corpus without the model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from threadpoolctl import threadpool_limits
+
+from agentx.artifacts.arrays import Array, Arrays
+from agentx.artifacts.records import Tool
+from agentx.compiler.cluster import cluster_tools
+from agentx.compiler.corpus import Corpus
+from agentx.compiler.learn import Learnt, label_matrix, learn
+from agentx.compiler.prior import train_prior
+from agentx.compiler.progress import Progress
+from agentx.runtime.knowledge import Knowledge
+from agentx.runtime.quotations import abridge
+
+
+@dataclass(frozen=True)
+class Study:
+    corpus: Corpus
+    learnt: Learnt
+    labels: Array  # examples x labels
+    groups: list[list[int]]  # the tools, clustered
+    prior: Arrays | None
+    knowledge: Knowledge
+
+
+def study(tools: Sequence[Tool], corpus: Corpus, abridged: bool, progress: Progress, title: str) -> Study:
+    # One thread, so that sums come out the same on any number of cores.
+    with progress.stage(title, 2 * len(corpus.traces) or None) as advance, threadpool_limits(1):
+        learnt, prior = learn(tools, corpus.examples, folds=corpus.has_prior), None
+        labels = label_matrix(tools, corpus.examples)
+        groups = cluster_tools(labels[:, :-1])
+        if corpus.has_prior:
+            shown = [abridge(trace) if abridged else trace for trace in corpus.traces]
+            prior = train_prior(tools, shown, corpus.stand_ins, learnt, advance)
+    knowledge = Knowledge(tools, learnt.selector, learnt.index, prior)
+    return Study(corpus, learnt, labels, groups, prior, knowledge)

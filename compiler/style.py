@@ -1,0 +1,124 @@
+"""The ways to put a task to the model: the notation, the tool list, and what stands around a request."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from agentx.artifacts.errors import InputError
+from agentx.artifacts.manifest import Spelling, Template, Wording
+from agentx.artifacts.records import Tool, Trace
+from agentx.artifacts.validation import CallChecker
+from agentx.compiler.corpus import Corpus
+from agentx.runtime.engines.base import Tokenizer
+from agentx.runtime.prior.reading import leaves
+from agentx.runtime.quotations import abridge
+from agentx.runtime.spelling import CALLS, WORDS, spell_exactly, spell_in_words
+
+CHOICES = {
+    "notation": ("short", "words", "calls"),
+    "tool_list": ("names", "described", "rare"),
+    "frame": ("terse", "chat"),
+    "quotations": ("abridged", "whole"),
+}
+_TASK = "Reply to each request with the tool calls that carry it out, one a line, or with none if no tool fits."
+_REFERENCES = "$1 is the result of call 1."
+_MAX_SUMMARY = 300  # characters
+_EXAMPLES, _MAX_EXAMPLES = 3, 32
+_MIN_QUOTING = 5  # traces
+_MIN_COPIED = 0.6
+_MAX_TAKEN_APART = 0.15
+_RARE = 5  # traces, under which only its description says what a tool is for
+
+
+@dataclass(frozen=True)
+class Style:
+    notation: str
+    tool_list: str
+    frame: str
+    quotations: str
+    examples: int  # spliced for each request
+
+    def __post_init__(self) -> None:
+        for name, choices in CHOICES.items():
+            if (value := getattr(self, name)) not in choices:
+                raise InputError(f'--{name.replace("_", "-")} must be one of {", ".join(choices)}, not "{value}"')
+        if not 0 <= self.examples <= _MAX_EXAMPLES:
+            raise InputError(f"--examples must be between 0 and {_MAX_EXAMPLES}, not {self.examples}")
+
+    def changed(self, parts: Mapping[str, Any]) -> "Style":
+        return replace(self, **parts)
+
+    @property
+    def abridged(self) -> bool:
+        return self.quotations == "abridged"
+
+    @property
+    def flags(self) -> str:
+        return " ".join(f"--{name.replace('_', '-')} {value}" for name, value in asdict(self).items())
+
+
+PLAIN = Style("words", "described", "chat", "whole", _EXAMPLES)
+
+
+def default_style(tools: Sequence[Tool], corpus: Corpus) -> Style:
+    """The fewest tokens where a prior and examples make up for them, and else what a model needs no teaching for."""
+    if not corpus.has_prior:
+        return PLAIN
+    return Style(
+        "short", "names", "terse", "abridged" if _copy_quotations(tools, corpus.traces) else "whole", _EXAMPLES
+    )
+
+
+def word(
+    style: Style,
+    tools: Sequence[Tool],
+    traces: Sequence[Trace],
+    instructions: str,
+    template: Template,
+    tokenizer: Tokenizer,
+) -> tuple[Wording, list[Spelling]]:
+    calls = style.notation == "calls"
+    spellings = spell_exactly(tools) if calls else spell_in_words(tools, short=style.notation == "short")
+    uses = Counter(call.name for trace in traces for call in trace.calls)
+    lines = [
+        _line(tool, spelling, described=style.tool_list == "described" or uses[tool.name] < _RARE)
+        for tool, spelling in zip(tools, spellings, strict=True)
+        if style.tool_list != "rare" or uses[tool.name] < _RARE
+    ]
+    task = "\n".join([f"{_TASK} {_REFERENCES}", *["Tools:"] * bool(lines), *lines])
+    template = _terse(template, tokenizer) if style.frame == "terse" else template
+    return Wording(template, instructions, task, CALLS if calls else WORDS, style.abridged), spellings
+
+
+def _copy_quotations(tools: Sequence[Tool], traces: Sequence[Trace]) -> bool:
+    """Whether plans take long quotations whole, seldom need what is inside one, and fit their schemas without it."""
+    pairs = [(trace, short) for trace in traces if (short := abridge(trace)).request != trace.request]
+    copied = sum(short.calls != trace.calls for trace, short in pairs)
+    taken_apart = sum(
+        any(str(leaf) in trace.request and str(leaf) not in short.request for leaf in leaves(arguments))
+        for trace, short in pairs
+        for arguments in [[call.arguments for call in short.calls]]
+    )
+    checker = CallChecker(tools)
+    fitting = not any(checker.fault(short.calls) for _, short in pairs)
+    return (
+        fitting
+        and copied >= max(_MIN_QUOTING, _MIN_COPIED * len(pairs))
+        and taken_apart <= _MAX_TAKEN_APART * len(pairs)
+    )
+
+
+def _line(tool: Tool, spelling: Spelling, described: bool) -> str:
+    keys = "" if spelling.form == "bare" or not spelling.keys else f" ({', '.join(spelling.keys.values())})"
+    summary = tool.summary[:_MAX_SUMMARY].rstrip(".") if described else ""
+    return spelling.name + keys + (f": {summary}" if summary else "")
+
+
+def _terse(template: Template, tokenizer: Tokenizer) -> Template:
+    """Only the token that ends a turn stands between request and plan: a control token, which no text can fake."""
+    ends = [token for token in tokenizer.markup(template.user) if token in tokenizer.controls]
+    if not ends:
+        return template
+    end = tokenizer.pieces[ends[0]].decode(errors="replace")
+    return Template(template.start, template.first_user, end, f"{end}\n", end)

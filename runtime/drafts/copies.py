@@ -1,0 +1,54 @@
+"""Drafts for a value that is being copied from the request, its history, or the plan's earlier lines.
+
+It matches text and not tokens, because a word is cut differently behind a quotation mark than behind a space.
+"""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+
+from agentx.artifacts.records import Trace
+from agentx.runtime.engines.base import Tokenizer
+
+_MAX_SOURCE = 20_000  # characters, from the end
+_LOOK = 48  # bytes of the output that are matched, and of the source that are cut into tokens
+_OPEN_STRING = re.compile(rb'(?:[^"]|"(?:[^"\\]|\\.)*")*"((?:[^"\\]|\\.)*)')
+_CLAUSE_END = re.compile(rb'$|\\"|[,;:]|\.?$|\xe2\x80[\x99\x9d](?!\w)')
+_COPYING, _CLOSING, _REPEATING = 0.85, 0.7, 0.6
+_MIN_REPEAT = 8  # bytes
+
+
+class CopyDrafter:
+    def __init__(self, request: Trace, tokenizer: Tokenizer) -> None:
+        texts = [*(turn.content for turn in request.history), request.context, request.request]
+        self._source = json.dumps("\n".join(texts)[-_MAX_SOURCE:], ensure_ascii=False)[1:-1].encode()
+        self._tokenizer = tokenizer
+
+    def propose(self, output: Sequence[int]) -> Mapping[int, float]:
+        text = b"".join(map(self._tokenizer.pieces.__getitem__, output))
+        line = text[text.rfind(b"\n") + 1 :]
+        if (string := _OPEN_STRING.fullmatch(line)) and string[1]:
+            return self._copy(string[1][-_LOOK:], line.count(b"[") > line.count(b"]"))
+        for size in (_LOOK, _LOOK // 2, _MIN_REPEAT):
+            if len(text) > size and (at := text.rfind(text[-size:], 0, -1)) >= 0:
+                return self._token_at(text, at + size, 1 - (1 - _REPEATING) * _MIN_REPEAT / size)
+        return {}
+
+    def _copy(self, written: bytes, in_array: bool) -> Mapping[int, float]:
+        if (at := self._source.rfind(written)) < 0:
+            return {}
+        if not _CLAUSE_END.match(self._source, end := at + len(written)):
+            return self._token_at(self._source, end, _COPYING)
+        return self._token_at(self._source, end, 1 - _CLOSING) | self._token_at(
+            b'", ' if in_array else b'"', 0, _CLOSING
+        )
+
+    def _token_at(self, text: bytes, at: int, chance: float) -> dict[int, float]:
+        start = at
+        while 0 < start < len(text) and text[start] & 0xC0 == 0x80:  # inside a character
+            start -= 1
+        for token in self._tokenizer.text(text[start : at + _LOOK].decode(errors="ignore")):
+            if start == at:
+                return {token: chance}
+            start += len(self._tokenizer.pieces[token])
+        return {}

@@ -1,0 +1,22 @@
+"""What a build learnt from the traces. None of it depends on the model."""
+
+from collections.abc import Sequence
+
+from agentx.artifacts.arrays import Arrays
+from agentx.artifacts.bundle import Bundle
+from agentx.artifacts.records import Tool
+from agentx.runtime.examples import Examples
+from agentx.runtime.prior.forecast import Prior
+from agentx.runtime.selector import Selector
+
+
+class Knowledge:
+    def __init__(self, tools: Sequence[Tool], selector: Arrays, examples: Arrays, prior: Arrays | None) -> None:
+        self.tools, self.selector, self.examples = tools, Selector(selector), Examples(examples)
+        self.prior = Prior(prior, tools) if prior else None
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> "Knowledge":
+        manifest, arrays = bundle.manifest, bundle.arrays
+        prior = arrays(manifest.prior) if manifest.prior else None
+        return cls(bundle.tools, arrays(manifest.selector), arrays(manifest.examples), prior)

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agentx.artifacts.records import Trace
+from agentx.runtime.drafts.copies import CopyDrafter
+from agentx.runtime.drafts.states import StateIndex
+from agentx.runtime.drafts.suffixes import SuffixDrafter, suffix_index
+from agentx.runtime.drafts.trigrams import TrigramDrafter
+from agentx.runtime.votes import END
+
+PLANS = st.lists(st.lists(st.integers(0, 3), max_size=9), min_size=1, max_size=5)
+
+
+def favourite(drafter, output):
+    proposals = drafter.propose(output)
+    return max(proposals, key=proposals.get, default=None)
+
+
+def test_trigrams_draft_the_commonest_continuation_and_nothing_on_a_miss():
+    drafter = TrigramDrafter([1, 2, 3, 9, 1, 2, 3, 9, 1, 2, 4, 9, 1], stops={9})
+    assert [favourite(drafter, output) for output in ([], [2], [2, 3], [5, 6])] == [2, 3, END, None]
+
+
+def test_the_suffix_index_follows_the_nearest_trace_and_the_longest_match():
+    index = suffix_index([[1, 2, 3], [1, 2, 4], [7, 8, 2, 5]])
+    assert favourite(SuffixDrafter(index, np.array([1.0, 0, 0])), [1, 2]) == 3
+    assert favourite(SuffixDrafter(index, np.array([0, 1.0, 0])), [1, 2]) == 4
+    assert [favourite(SuffixDrafter(index, np.zeros(3)), each) for each in ([], [6, 8, 2], [3], [6])] == [
+        1,
+        5,
+        END,
+        None,
+    ]
+
+
+@given(PLANS, st.lists(st.integers(0, 4), min_size=1, max_size=9))
+def test_the_suffix_index_proposes_only_what_followed_the_last_token(plans, output):
+    proposals = SuffixDrafter(suffix_index(plans), np.zeros(len(plans))).propose(output)
+    followers = {[*plan, END][at + 1] for plan in plans for at, token in enumerate(plan) if token == output[-1]}
+    assert set(proposals) <= followers and bool(proposals) == bool(followers) and sum(proposals.values()) <= 1
+
+
+@pytest.mark.parametrize(
+    ("written", "wanted"),
+    [
+        ('note "the tr', 'note "the train is late"'),
+        ('note ["Zo', 'note ["Zoë",'),
+        ('go 1\nlight "hall"\ngo 2\nlight "h', 'go 1\nlight "hall"\ngo 2\nlight "h'),
+    ],
+)
+def test_a_value_is_copied_from_the_request_to_the_end_of_its_clause(model, written, wanted):
+    drafter = CopyDrafter(Trace("Tell Zoë, Bo: the train is late"), model.tokenizer)
+    output = model.tokenizer.text(written)
+    while (token := favourite(drafter, output)) is not None:
+        output.append(token)
+    assert b"".join(model.tokenizer.pieces[token] for token in output).decode().startswith(wanted)
+
+
+def test_hidden_states_find_a_like_key_that_led_to_the_same_token_and_the_oldest_are_forgotten():
+    keys, index = np.eye(4, dtype=np.float16), StateIndex(None, 4)
+    index.remember([5, 6, 7, END], keys)
+    assert index.continuations(keys[0], 5)[0] == (1, [6, 7, END, *[END] * 22])
+    assert index.continuations(keys[1], 5) == index.continuations(keys[0], 6) == []
+    index.remember([8] * 5000, np.zeros((5000, 4), np.float16))
+    assert index.continuations(keys[0], 5) == []

@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+import workloads
+from agentx.artifacts.bundle import Bundle
+from agentx.artifacts.manifest import Rotation
+from agentx.artifacts.records import Trace
+from agentx.compiler import build
+from agentx.runtime import load
+from agentx.runtime.agent import open_planner
+from agentx.runtime.engines.base import KV
+from agentx.runtime.splicing import rotate, round_kv, rounded_bytes, splice
+from agentx.runtime.weaver import PromptWeaver
+
+STILL = Rotation(1, (0.0,) * 16)
+
+
+@given(st.sampled_from([4, 8]), st.lists(st.integers(1, 9), min_size=1, max_size=3), st.integers(0, 99))
+def test_rounded_kv_comes_back_within_half_a_step_in_the_size_that_was_budgeted(bits, lengths, seed):
+    random = np.random.default_rng(seed)
+    kvs = [KV(*(random.uniform(-1, 1, shape).astype("f2") for shape in ((3, n, 32), (3, 32, n)))) for n in lengths]
+    pieces = [round_kv(kv, bits) for kv in kvs]
+    per_token, per_example = rounded_bytes(kvs[0], bits)
+    assert sum(array.nbytes for array in pieces[0].values()) == per_example + lengths[0] * per_token
+    back = splice([piece | {"tokens": np.zeros(n)} for piece, n in zip(pieces, lengths, strict=True)], STILL)
+    np.testing.assert_allclose(back.keys, np.concatenate([kv.keys for kv in kvs], 1), atol=1.1 / (2**bits - 1))
+    np.testing.assert_allclose(back.values, np.concatenate([kv.values for kv in kvs], 2), atol=1.1 / (2**bits - 1))
+
+
+def test_pairs_can_be_neighbours_or_half_a_head_apart():
+    keys, quarter = np.array([[1, 2, 3, 4]], np.float32), (np.pi / 2, 0.0)
+    np.testing.assert_allclose(rotate(keys.copy(), Rotation(1, quarter), 1), [[-2, 1, 3, 4]], atol=1e-6)
+    np.testing.assert_allclose(rotate(keys.copy(), Rotation(2, quarter), 1), [[-3, 2, 1, 4]], atol=1e-6)
+
+
+def test_spliced_examples_have_the_first_layers_keys_of_prefilled_ones(home, gguf, tmp_path):
+    planner = open_planner(build(**home, model=gguf, out=tmp_path / "out", exact=False, bits=8))
+    prompt, engine = planner.briefer.brief(Trace("call Gus")).prompt, planner.engine
+    planner.hold(prompt.prefixes, prompt.spliced)
+    assert len(prompt.spliced) == 3 and engine.held == prompt.tokens[: prompt.fresh]
+    loaded = engine.save(0, prompt.fresh).keys[0]
+    engine.truncate(0)
+    engine.feed(prompt.tokens)
+    exact = engine.save(0, prompt.fresh).keys[0]
+    np.testing.assert_allclose(loaded, exact, atol=0.02 * np.abs(exact).max())
+
+
+def test_only_the_request_is_prefilled_and_exact_prefills_the_same_examples(spliced):
+    with load(spliced, threads=1) as agent:
+        first, exact, again = (agent.plan("ring Gus now", exact=exact) for exact in (False, True, False))
+    assert first.prefilled_prompt == again.prefilled_prompt == "ring Gus now<|im_end|>"
+    assert first.loaded_prompt.endswith("dial $1.phone<|im_end|>\n") and exact.prefilled_prompt.count("dial $1") == 3
+    assert exact.loaded_prompt + exact.prefilled_prompt == first.loaded_prompt + first.prefilled_prompt
+
+
+def test_the_nearest_example_is_prefilled_only_where_no_stored_one_is_close(spliced):
+    planner, manifest = open_planner(spliced), Bundle(spliced).manifest
+    knowledge, pool = planner.knowledge, manifest.layout.pool
+    calling = tuple(each for each in pool.stored if len(knowledge.examples.steps(each.example)) == 2)
+    calling = tuple(each for each in calling if knowledge.examples[each.example].calls[0].name == "find_person")
+    layout = replace(manifest.layout, pool=replace(pool, stored=calling))
+    weaver = PromptWeaver(layout, manifest.settings, knowledge.tools, planner.renderer, knowledge.examples)
+
+    def prefills_an_example(request):
+        selection = knowledge.selector.select(request)
+        prompt = weaver.weave(request, selection, knowledge.examples.nearness(selection))
+        return prompt.tokens[prompt.fresh :] != planner.renderer.request(request)
+
+    assert prefills_an_example(Trace("make it 20 degrees")) and not prefills_an_example(Trace("call Gus"))
+
+
+def test_the_bundle_records_how_both_kinds_of_prompt_did(bundle, spliced):
+    exact, both = Bundle(bundle).manifest, Bundle(spliced).manifest
+    assert exact.layout.pool is None and exact.comparison.spliced is None
+    assert both.comparison.traces == len(workloads.HOME_TRACES) // 8 and both.comparison.spliced > 0.5
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("harm", [False, True])
+def test_splicing_is_used_only_where_accuracy_holds(home, gguf, tmp_path, monkeypatch, harm):
+    if harm:
+        monkeypatch.setattr("agentx.runtime.splicing.rotate", lambda keys, *_: keys * np.nan)
+    manifest = Bundle(build(**home, model=gguf, out=tmp_path / "out")).manifest
+    assert (manifest.layout.pool is None) == (manifest.comparison.spliced < manifest.comparison.exact) == harm
