@@ -1,17 +1,20 @@
 """The tree of guesses that gives the most tokens for its time on this machine."""
 
 import heapq
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from itertools import count
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count, islice
 
 from agentx.runtime.costs import CostCurve
 from agentx.runtime.drafts.blend import Proposal
 from agentx.runtime.grammar import Cursor
 from agentx.runtime.votes import END
 
-_STEPS_A_TOKEN = 0.25  # with drafts; so each accepted token also saves this share of what a step costs by itself
+_STEPS_A_TOKEN = 0.25  # where drafts go well; so each accepted token saves this share of a step's overhead too
 _PATIENCE = 4  # poor guesses past the best size, which may still fill a batch for nothing or reach the plan's end
+
+_Propose = Callable[[Sequence[int]], Sequence[Proposal]]
 
 
 @dataclass(frozen=True)
@@ -19,49 +22,57 @@ class Node:
     token: int
     parent: int  # an earlier node
     source: str = ""  # none for the root and for what the grammar forces
-    proposals: Sequence[Proposal] = field(default=(), compare=False)  # for the token after it
+    proposals: Sequence[Proposal] = ()  # for the token after it
     forced: int | None = None  # the token after it, if the grammar leaves no choice
 
 
-def grow(
-    cursor: Cursor,
-    propose: Callable[[Sequence[int]], Sequence[Proposal]],
-    curve: CostCurve,
-    pending: int,
-    size: int,
-    branches: int,
-) -> list[Node]:
+@dataclass(frozen=True)
+class _Growth:
+    node: Node
+    chance: float  # that the plan gets there
+    ending: float  # that it ends there
+
+
+def grow(cursor: Cursor, propose: _Propose, curve: CostCurve, pending: int, size: int, branches: int) -> list[Node]:
     """The root, which stands for the last of the `pending` tokens, then up to `size` guesses, the likeliest first.
 
-    A token is never valued above a plain step, so a tree is chosen only if it is expected to beat decoding without.
+    The tree is the one with the most expected tokens for its time, so never one that is slower than no guess at all.
+    It grows on from there while further tokens come cheaper than later steps would give them.
     """
-    overhead = max(0.0, curve.cost(1) - curve.slope)
-    worth = min(curve.cost(1), curve.slope + _STEPS_A_TOKEN * overhead)
+    step = curve.cost(1)
+    usual = min(step, curve.slope + _STEPS_A_TOKEN * (step - curve.slope))  # seconds a token
     nodes: list[Node] = []
-    parents: set[int] = set()
-    order = count()
-    frontier: list[tuple[float, int, int, int, str, Cursor]] = [(-1.0, next(order), END, -1, "", cursor)]
-    gain, best, best_saving = 0.0, 0, float("-inf")
-    while frontier and len(nodes) <= size:
-        negative, _, token, parent, source, before = heapq.heappop(frontier)
-        if len(nodes) >= best + _PATIENCE and -negative * worth <= curve.slope:
+    tokens, ending, best, best_pace, best_saving = 0.0, 0.0, 0, math.inf, -math.inf
+    for growth in islice(_likeliest_first(cursor, propose, branches), size + 1):
+        seconds = step + curve.cost(pending + len(nodes)) - curve.cost(pending)
+        nodes.append(growth.node)
+        tokens, ending = tokens + growth.chance, ending + growth.ending
+        saving = tokens * usual + ending * (step - usual) - seconds
+        if seconds / tokens < best_pace - 1e-9 or saving > best_saving + 1e-9:
+            best, best_pace, best_saving = len(nodes), min(best_pace, seconds / tokens), saving
+        elif len(nodes) >= best + _PATIENCE and growth.chance * max(usual, best_pace) <= curve.slope:
             break
-        too_wide = parent in parents and len(nodes) + 1 - len(parents) >= branches
-        if too_wide or (source and not before.allows(token)):
+    return nodes[:best]
+
+
+def _likeliest_first(cursor: Cursor, propose: _Propose, branches: int) -> Iterator[_Growth]:
+    parents: set[int] = set()
+    order, size = count(), 0
+    frontier = [(-1.0, next(order), END, -1, "", cursor)]
+    while frontier:
+        negative, _, token, parent, source, before = heapq.heappop(frontier)
+        leaves = size + 1 - len(parents)
+        if (parent in parents and leaves >= branches) or (source and not before.allows(token)):
             continue
-        at = before.after(token) if nodes else before
-        forced = at.forced()
-        proposals = propose(at.tokens) if forced is None else ()
+        at, ending = before.after(token) if size else before, 0.0
+        proposals = propose(at.tokens) if (forced := at.forced()) is None else ()
         if forced is not None:
-            heapq.heappush(frontier, (negative, next(order), forced, len(nodes), "", at))
+            heapq.heappush(frontier, (negative, next(order), forced, size, "", at))
         for each in proposals:
             if each.token == END:
-                gain -= negative * each.chance * (curve.cost(1) - worth)  # no further step is needed
+                ending = -negative * each.chance
             else:
-                heapq.heappush(frontier, (negative * each.chance, next(order), each.token, len(nodes), each.source, at))
+                heapq.heappush(frontier, (negative * each.chance, next(order), each.token, size, each.source, at))
         parents.add(parent)
-        nodes.append(Node(token, parent, source, proposals, forced))
-        gain -= negative * worth
-        if (saving := gain - curve.cost(pending + len(nodes) - 1)) > best_saving + 1e-9:
-            best, best_saving = len(nodes), saving
-    return nodes[:best]
+        size += 1
+        yield _Growth(Node(token, parent, source, proposals, forced), -negative, ending)
