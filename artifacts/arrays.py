@@ -24,6 +24,13 @@ def locate(known: Array, wanted: Array) -> tuple[Array, Array]:
     return places, known[places] == wanted
 
 
+def greatest(values: Array, count: int) -> Array:
+    """The indices of the greatest values, the greatest first. Of equal ones, the earliest."""
+    least = np.partition(values, -count)[-count] if 0 < count < len(values) else -np.inf
+    indices = (values >= least).nonzero()[0]
+    return indices[(-values[indices]).argsort(kind="stable")[:count]]
+
+
 def pack_arrays(arrays: Arrays) -> bytes:
     return safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
 

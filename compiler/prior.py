@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import msgspec
@@ -17,10 +18,10 @@ from agentx.compiler.learn import FOLDS, Learnt, label_matrix
 from agentx.compiler.stand_ins import describe
 from agentx.runtime.examples import Examples
 from agentx.runtime.prior.forecast import Prior, neighbours
-from agentx.runtime.prior.linear import Choice
+from agentx.runtime.prior.linear import Choice, softmax
 from agentx.runtime.prior.reading import Reading
 from agentx.runtime.prior.steps import step_choice
-from agentx.runtime.prior.values import ABSENT, UNKNOWN, value_choice
+from agentx.runtime.prior.values import ABSENT, UNKNOWN, value_choices
 from agentx.runtime.prior.words import Words
 from agentx.runtime.spelling import words_of
 
@@ -36,7 +37,25 @@ _SNAPSHOTS = 16
 _NAME_REPEATS = 5
 _OVERRUN_SHARE = 0.15  # of the plans, which are also shown running past their end
 
-_Lesson = tuple[Choice, Array]  # a choice, and which of its candidates are right
+
+@dataclass(frozen=True)
+class _Lesson:
+    """A choice in few bytes: feature `i` has the hash `keys[i]` and the strength `values[i]`, and is of `owners[i]`."""
+
+    owners: Array
+    keys: Array
+    values: Array
+    right: Array  # for each candidate
+
+    @classmethod
+    def of(cls, choice: Choice, right: Array) -> "_Lesson":
+        parts = []
+        for block in choice.blocks:
+            values = np.broadcast_to(block.values, block.keys.shape)
+            places = values.nonzero()
+            parts.append((places[-1] + block.first, block.keys[places], values[places]))
+        owners, keys, strengths = map(np.concatenate, zip(*parts, strict=True))
+        return cls(owners.astype(np.uint16), keys.astype(np.uint32), strengths.astype(np.float16), right)
 
 
 def train_prior(
@@ -62,11 +81,11 @@ def train_prior(
             step = partial(step_choice, chances=selection.chances, neighbours=neighbours(index, nearness), tools=traced)
             for lesson in _lessons(prior, reading, traces[number], step, random):
                 lessons.append(lesson)
-                size += len(lesson[0].keys)
+                size += len(lesson.keys)
         advance(1)
-    weights = _fit(lessons, 2 ** int(np.clip(size.bit_length() - 1, 12, 22)), random)
+    weights = _fit(lessons, 2 ** int(np.clip(size.bit_length() - 1, 14, 22)), random)
     advance(len(traces))
-    return {**prior.arrays, "weights": weights.astype(np.float16)}
+    return {**prior.arrays, "weights": weights}
 
 
 def _lessons(
@@ -80,44 +99,45 @@ def _lessons(
         label = prior.labels[call.name] if call else len(prior.tools)
         labels, choice = step(reading)
         if label in labels:
-            yield choice, labels == label
+            yield _Lesson.of(choice, labels == label)
         if call is None:
             break
-        for slot in prior.slots[label]:
-            candidates = value_choice(reading, label, slot)
+        arguments = prior.arguments[label]
+        for argument, candidates in zip(arguments, value_choices(reading, label, arguments), strict=True):
+            slot = argument.slot
             wanted = call.arguments.get(slot.key)
             right = np.array([slot.key in call.arguments and _same(value, wanted) for value in candidates.values])
             right[ABSENT] = slot.key not in call.arguments
             right[UNKNOWN] = False
             right[UNKNOWN] = not right.any()
-            yield candidates.choice, right
+            yield _Lesson.of(candidates.choice, right)
         reading = reading.after(call, label)
     # No trace loops, so none would teach how to get out of a loop.
     if trace.calls and random.random_sample() < _OVERRUN_SHARE:
         for call in trace.calls[-random.randint(1, 4) :] * random.randint(1, 4):
             reading = reading.after(call, prior.labels[call.name])
         labels, choice = step(reading)
-        yield choice, labels == len(prior.tools)
+        yield _Lesson.of(choice, labels == len(prior.tools))
 
 
 def _fit(lessons: Sequence[_Lesson], size: int, random: np.random.RandomState) -> Array:
     """AdaGrad on the log of the right candidates' summed chance. Dropout keeps the chances from being too sure."""
     weights, squares = np.zeros(size, np.float32), np.full(size, _DAMPING, np.float32)
-    longest = max(len(choice.keys) for choice, _ in lessons)
+    longest = max(len(lesson.keys) for lesson in lessons)
     kept = ((random.random_sample(2 * longest) >= _DROPOUT) / (1 - _DROPOUT)).astype(np.float32)
     epochs = np.clip(_UPDATES // len(lessons), *_EPOCHS)
     order = np.concatenate([random.permutation(len(lessons)) for _ in range(epochs)])
     mean = np.zeros(size, np.float32)  # of the weights over the last half, which is steadier than their end
     for part, numbers in enumerate(np.array_split(order, 2 * _SNAPSHOTS)):
         for number in numbers:
-            choice, right = lessons[number]
-            at = random.randint(longest)
-            values = choice.values * kept[at : at + len(choice.keys)]
-            chances = Choice(choice.size, choice.owners, choice.keys, values).chances(weights) + 1e-30
+            lesson, at = lessons[number], random.randint(longest)
+            owners, places, right = lesson.owners, lesson.keys & (size - 1), lesson.right
+            values = lesson.values * kept[at : at + len(places)]
+            chances = softmax(np.bincount(owners, weights.take(places) * values, len(right))) + 1e-30
             errors = (chances - right * chances / chances[right].sum()).astype(np.float32)
-            felt = np.flatnonzero((np.abs(errors) > 1e-3)[choice.owners])
-            keys, inverse = np.unique(choice.keys[felt] & (size - 1), return_inverse=True)
-            gradient = np.bincount(inverse, errors[choice.owners[felt]] * values[felt], len(keys))
+            felt = np.flatnonzero((np.abs(errors) > 1e-3)[owners])
+            keys, inverse = np.unique(places[felt], return_inverse=True)
+            gradient = np.bincount(inverse, errors[owners[felt]] * values[felt], len(keys))
             squares[keys] += gradient**2
             weights[keys] -= _RATE * gradient / np.sqrt(squares[keys])
         if part >= _SNAPSHOTS:
@@ -138,7 +158,11 @@ def _learn_words(tools: Sequence[Tool], traces: Sequence[Trace], labels: Array) 
     uses = np.concatenate([labels, alone, alone[untraced]])
     uses[: len(traces), :-1] = [[counts[tool.name] for tool in tools] for counts in calls]
     known, totals = np.unique(np.concatenate([np.unique(words.codes) for words in texts]), return_counts=True)
-    counts = {"words": known, "word_counts": totals.astype(np.int32), "label_counts": labels.sum(0, dtype=np.int32)}
+    counts = {
+        "words": known.astype(np.uint32),
+        "word_counts": totals.astype(np.int32),
+        "label_counts": labels.sum(0, dtype=np.int32),
+    }
     numbers = np.arange(len(texts))
     parts = [numbers, *(numbers[(numbers % FOLDS != fold) | (numbers >= len(traces))] for fold in range(FOLDS))]
     learnt = [{**counts, **train_cues([texts[number] for number in part], uses[part])} for part in parts]

@@ -15,7 +15,7 @@ from agentx.runtime.drafts.trigrams import TrigramDrafter
 from agentx.runtime.engines.base import Model
 from agentx.runtime.knowledge import Knowledge
 from agentx.runtime.prior.forecast import Forecast, neighbours
-from agentx.runtime.prior.guide import Guide
+from agentx.runtime.prior.guide import Cuts, Guide
 from agentx.runtime.prompts import Renderer
 from agentx.runtime.weaver import Prompt, PromptWeaver
 
@@ -33,6 +33,7 @@ class Briefer:
     ) -> None:
         self._knowledge, self._settings, self._renderer = knowledge, settings, renderer
         self._model, self._tables, self._prior = model, tables, knowledge.prior
+        self._cuts = Cuts(model.tokenizer)
         self.weaver = PromptWeaver(layout, settings, knowledge.tools, renderer, knowledge.examples)
 
     def without_prior(self) -> "Briefer":
@@ -47,7 +48,8 @@ class Briefer:
         prompt, shown, steering = self.weaver.weave(request, selection, nearness), renderer.shown(request), None
         if self._prior:
             near = neighbours(knowledge.examples, nearness)
-            guide = Guide(Forecast(self._prior, shown.request, selection.chances, near), renderer.notation, tokenizer)
+            forecast = Forecast(self._prior, shown.request, selection.chances, near)
+            guide = Guide(forecast, renderer.notation, self._cuts)
             steering = Steering(guide.votes, self._settings.model_weight, self._settings.doubt)
         drafters: dict[str, Callable[[], Drafter]] = {
             "suffix": lambda: SuffixDrafter(self._tables, nearness),

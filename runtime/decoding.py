@@ -13,6 +13,7 @@ from agentx.runtime.engines.base import Engine
 from agentx.runtime.grammar import Cursor
 from agentx.runtime.votes import END, NO_VOTES, Votes
 
+_MAJORITY = 0.55
 _NO_DRAFT = [Node(END, -1)]
 # A plan may rightly repeat a call, so a loop is a run that is both this long and repeated this often.
 _LOOP_TOKENS = 96
@@ -27,6 +28,10 @@ class Steering:
 
     def choose(self, cursor: Cursor, logits: Array) -> int:
         votes = self.votes(cursor.tokens)
+        favourite = int(logits.argmax())
+        # Where the model and the votes agree, nothing needs weighing.
+        if (votes.shares.get(favourite, 0) > _MAJORITY or votes.abstains) and cursor.allows(favourite):
+            return favourite
         weigh = None if votes is NO_VOTES else partial(votes.weigh, weight=self.weight, doubt=self.doubt)
         return cursor.best(logits, weigh)
 

@@ -24,8 +24,8 @@ class Examples:
 
     def steps(self, index: int) -> list[int]:
         """An example's tools, in the order of its calls."""
-        start, end = self._arrays["step_starts"][index : index + 2]
-        return [int(label) for label in self._arrays["steps"][start:end]]
+        start, end = self._arrays["step_starts"][index : index + 2].tolist()
+        return list(self._arrays["steps"][start:end].tolist())
 
     def nearness(self, selection: Selection) -> Array:
         """For each example, the cosine of the texts plus the cosine of its tools and the likely ones."""

@@ -12,7 +12,7 @@ from agentx.artifacts.records import Call, Json, Schema, Tool
 from agentx.artifacts.references import REFERENCE, Reference
 from agentx.artifacts.schemas import Signature, arrange
 
-_LEAVES = json.JSONDecoder()
+_LEAVES, _WRITER = json.JSONDecoder(), json.JSONEncoder(ensure_ascii=False)
 
 
 class Notation:
@@ -31,7 +31,9 @@ class Notation:
 
     def line(self, call: Call, earlier: int) -> str:
         spelling, schema, syntax = self.spellings[call.name], self._schemas[call.name], self.syntax
-        arguments = arrange(references.decode(call.arguments, earlier), schema, schema)
+        arguments = references.decode(call.arguments, earlier)
+        if spelling.form == "object" or any(isinstance(value, dict | list) for value in arguments.values()):
+            arguments = arrange(arguments, schema, schema)
         if spelling.form == "object":
             parts = [write_value(arguments)]
         elif spelling.form == "bare":
@@ -85,7 +87,7 @@ def write_value(value: Json) -> str:
         return "{" + ", ".join(f"{write_value(key)}: {write_value(item)}" for key, item in value.items()) + "}"
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         value = int(value)  # 3.0 is an integer to JSON Schema, but not to the grammar of one
-    return json.dumps(value, ensure_ascii=False)
+    return _WRITER.encode(value)
 
 
 def _read_value(text: str, at: int) -> tuple[Json, int]:

@@ -35,11 +35,9 @@ def pack_piece(tokens: Sequence[int], kv: Arrays, weights: str) -> bytes:
 
 def keep_shared(engine: Engine, tokens: Sequence[int]) -> None:
     """Cut the engine back to what it shares with a prompt, less the last token, whose logits are needed."""
-    shared = 0
-    for held, wanted in zip(engine.held, tokens[:-1], strict=False):
-        if held != wanted:
-            break
-        shared += 1
+    shared = min(len(engine.held), max(0, len(tokens) - 1))
+    if list(engine.held[:shared]) != list(tokens[:shared]):
+        shared = next(at for at in range(shared) if engine.held[at] != tokens[at])
     engine.truncate(shared)
 
 

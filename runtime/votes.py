@@ -24,6 +24,10 @@ class Votes:
     def rest(self) -> float:
         return max(0.0, 1 - sum(self.shares.values()))
 
+    @property
+    def abstains(self) -> bool:
+        return not self.shares and self.ending is None
+
     def weigh(self, tokens: Array, logits: Array, weight: float, doubt: float) -> Array:
         """Scores for the ascending `tokens`: the log of the votes plus `weight` times the model's log-probability.
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agentx.artifacts.arrays import Array
+from agentx.artifacts.arrays import Array, greatest
 from agentx.artifacts.errors import PlanError
 from agentx.artifacts.manifest import Cluster, Layout, Settings
 from agentx.artifacts.records import Tool, Trace
@@ -84,7 +84,7 @@ class PromptWeaver:
     def _spliced(self, nearness: Array, room: int) -> tuple[int, ...]:
         """The nearest stands last, next to the request."""
         places: list[int] = []
-        for place in np.argsort(-nearness[self._pool], kind="stable")[: self._settings.spliced].tolist():
+        for place in greatest(nearness[self._pool], self._settings.spliced).tolist():
             if (size := len(self.pooled(place))) <= room:
                 places, room = [place, *places], room - size
         return tuple(places)

@@ -9,7 +9,7 @@ from agentx.runtime.prior.words import Words
 BIAS = -7.0
 _STEM = 5  # characters
 _AROUND = np.array([-4, -3, -2, -1, 1, 2, 3, 4])
-_EDGE = np.zeros(_AROUND.max(), np.uint32)
+_EDGE = np.zeros(_AROUND.max(), np.int64)
 # Of the columns of `word_features`. The word itself counts most, so that a cue lies on the word that says it.
 STRENGTHS = np.array([1, 1, 0.7, 0.7, 0.5, 0.4, 0.4, *[0.25] * len(_AROUND)], np.float32)
 
@@ -22,8 +22,8 @@ def word_features(words: Words) -> tuple[Array, Array]:
     before, after = padded[at - 1], padded[at + 1]
     stems = codes(words.texts[place][:_STEM] for place in free)
     columns = [own, stems, mix(before, own), mix(own, after), mix(padded[at - 2], own), before, after]
-    kinds = [*range(len(columns)), *(len(columns) + (_AROUND > 0))]
-    return free, mix(np.column_stack([*columns, padded[at[:, None] + _AROUND]]), kinds)
+    kinds = np.concatenate([np.arange(len(columns)), len(columns) + (_AROUND > 0)])
+    return free, mix(np.column_stack([*columns, padded[at[:, None] + _AROUND]]), kinds).astype(np.uint32)
 
 
 def read_cues(words: Words, arrays: Arrays) -> Array:

@@ -1,25 +1,25 @@
 """The likely next calls of a plan."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 
-from agentx.artifacts.arrays import Array, Arrays
+from agentx.artifacts.arrays import Array, Arrays, greatest
 from agentx.artifacts.manifest import Slot
 from agentx.artifacts.records import Call, Json, Tool
 from agentx.runtime.examples import Examples
 from agentx.runtime.prior.reading import Reading
 from agentx.runtime.prior.steps import Neighbour, step_choice
-from agentx.runtime.prior.values import ABSENT, UNKNOWN, value_choice
+from agentx.runtime.prior.values import ABSENT, UNKNOWN, Argument, value_choices
 
 _NEIGHBOURS = 16
 _SHARPNESS = 6.0  # of a neighbour's weight in its nearness
 _NAME_WEIGHT = 1.4
 _BEAM = 24
 _VALUES = 8
+_MIN_SHARE = 0.002
 
 
 @dataclass(frozen=True)
@@ -32,18 +32,18 @@ class Guess:
 
 
 def neighbours(examples: Examples, nearness: Array) -> list[Neighbour]:
-    nearest = np.argsort(-nearness, kind="stable")[:_NEIGHBOURS]
+    nearest = greatest(nearness, _NEIGHBOURS)
     weights = np.exp(_SHARPNESS * (nearness[nearest] - nearness.max(initial=0)))
-    return [Neighbour(examples.steps(i), weight) for i, weight in zip(nearest, weights / weights.sum(), strict=True)]
+    return list(map(Neighbour, map(examples.steps, nearest.tolist()), (weights / weights.sum()).tolist()))
 
 
 class Prior:
     def __init__(self, arrays: Arrays, tools: Sequence[Tool]) -> None:
         self.arrays, self.tools = arrays, tools
         self.labels = {tool.name: label for label, tool in enumerate(tools)}
-        self.slots: list[list[Slot]] = [[] for _ in tools]
+        self.arguments: list[list[Argument]] = [[] for _ in tools]
         for slot in msgspec.json.decode(arrays["slots"].tobytes(), type=list[Slot]):
-            self.slots[self.labels[slot.tool]].append(slot)
+            self.arguments[self.labels[slot.tool]].append(Argument(slot))
 
 
 class Forecast:
@@ -79,28 +79,32 @@ class Forecast:
         """A beam over the arguments, in which no two take the same word of the request."""
         name = self.name(label)
         beam: list[tuple[float, dict[str, Json], frozenset[int], str | None]] = [(1.0, {}, frozenset(), None)]
-        for slot in self._prior.slots[label]:
-            candidates = value_choice(reading, label, slot)
-            chances = candidates.choice.chances(self._prior.arrays["weights"])
-            chances[ABSENT] *= not slot.required
-            rare = np.setdiff1d(np.argsort(-chances, kind="stable")[_VALUES:], [ABSENT, UNKNOWN])
-            chances[UNKNOWN] += chances[rare].sum()  # or leaving the argument out would gain from their loss
-            chances[rare] = 0
-            grown = [entry for entry in beam if entry[3] is not None]
-            for index in np.flatnonzero(chances).tolist():
-                share = chances[index] / (chances.sum() + 1e-30)
-                place = frozenset(range(candidates.starts[index], candidates.ends[index]))
+        arguments = self._prior.arguments[label]
+        for argument, candidates in zip(arguments, value_choices(reading, label, arguments), strict=True):
+            slot, grown = argument.slot, [entry for entry in beam if entry[3] is not None]
+            for index, share in _likely(candidates.choice.chances(self._prior.arrays["weights"]), slot.required):
+                place = candidates.places[index]
                 value = {} if index in (ABSENT, UNKNOWN) else {slot.key: candidates.values[index]}
                 grown += [
-                    (chance * share, arguments | value, taken | place, slot.key if index == UNKNOWN else None)
-                    for chance, arguments, taken, unknown in beam
+                    (chance * share, given | value, taken.union(place), slot.key if index == UNKNOWN else None)
+                    for chance, given, taken, unknown in beam
                     if unknown is None and taken.isdisjoint(place)
                 ]
             beam = sorted(grown, key=lambda entry: -entry[0])[:_BEAM]
         merged: dict[str, Guess] = {}
         total = sum(entry[0] for entry in beam)
-        for chance, arguments, _, unknown in beam:
-            key = json.dumps([arguments, unknown])
+        for chance, given, _, unknown in beam:
+            key = repr((given, unknown))
             before = merged[key].chance if key in merged else 0
-            merged[key] = Guess(Call(name, arguments), before + chance / total, unknown)
+            merged[key] = Guess(Call(name, given), before + chance / total, unknown)
         return list(merged.values())
+
+
+def _likely(chances: Array, required: bool) -> list[tuple[int, float]]:
+    """The few likely candidates. The others count as unknown, or absence would gain from their loss."""
+    chances[ABSENT] *= not required
+    chances /= chances.sum() + 1e-30
+    best = (-chances).argsort(kind="stable")[:_VALUES].tolist()
+    shares = {index: float(chances[index]) for index in (ABSENT, *best) if index != UNKNOWN}
+    shares = {index: share for index, share in shares.items() if share >= _MIN_SHARE}
+    return [*shares.items(), (UNKNOWN, max(1 - sum(shares.values()), 1e-9))]

@@ -2,95 +2,114 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import accumulate
+from typing import NamedTuple
 
 from agentx.artifacts.errors import PlanError
 from agentx.runtime.engines.base import Tokenizer
 from agentx.runtime.notation import Notation
-from agentx.runtime.prior.forecast import Forecast, Guess
+from agentx.runtime.prior.forecast import Forecast
 from agentx.runtime.prior.reading import Reading
 from agentx.runtime.votes import END, NO_VOTES, Votes
 
+_REMEMBERED = 1024  # lines
+_NEGLIGIBLE = 0.003  # of the ways in which a line may still go
 
-@dataclass(frozen=True)
-class _Line:
+
+class _Line(NamedTuple):
     """One way in which the current line may go."""
 
     text: bytes
     chance: float
-    last: dict[int, int]  # the token at each offset into the text, if the plan ends with this line
-    going_on: dict[int, int]  # and if it does not
+    whole: bool  # or else it is only the start of a call
+
+
+class Cuts:
+    """The token at each offset into a text. Requests share it, since most lines come up again."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._tokenizer, self.pieces, self.newline = tokenizer, tokenizer.pieces, tokenizer.text("\n")[0]
+        self.of = lru_cache(_REMEMBERED)(self._cut)
+
+    def _cut(self, text: bytes) -> dict[int, int]:
+        tokens = self._tokenizer.text(text.decode())
+        return dict(zip(accumulate((len(self.pieces[token]) for token in tokens), initial=0), tokens, strict=False))
 
 
 class Guide:
-    def __init__(self, forecast: Forecast, notation: Notation, tokenizer: Tokenizer) -> None:
-        self._forecast, self._notation, self._tokenizer = forecast, notation, tokenizer
-        self._newline = tokenizer.text("\n")[0]
+    def __init__(self, forecast: Forecast, notation: Notation, cuts: Cuts) -> None:
+        self._forecast, self._notation, self._cuts = forecast, notation, cuts
         # Drafting and verifying ask about the same places, and many places share a line.
-        self._votes, self._calls = cache(self._count_votes), cache(self._list_calls)
-        self._offsets = cache(self._cut)
+        self._votes, self._names, self._calls = (
+            cache(self._count_votes),
+            cache(self._list_names),
+            cache(self._list_calls),
+        )
         self._reading, self._steps = cache(self._read), cache(self._next_steps)
 
     def votes(self, output: Sequence[int]) -> Votes:
-        return self._votes(b"".join(map(self._tokenizer.pieces.__getitem__, output)))
+        return self._votes(b"".join(map(self._cuts.pieces.__getitem__, output)))
 
     def _count_votes(self, text: bytes) -> Votes:
         cut = text.rfind(b"\n") + 1
-        done, line = text[:cut], text[cut:]
+        done, line, newline = text[:cut], text[cut:], self._cuts.newline
+        ways = [
+            w for w in self._lines(done, line) if w.text.startswith(line) or (line.startswith(w.text) and not w.whole)
+        ]
+        least = _NEGLIGIBLE * sum(way.chance for way in ways)
         shares: defaultdict[int, float] = defaultdict(float)
-        unsure = 0.0
-        for way in self._lines(done, line):
-            if way.text.startswith(line) and len(line) in way.last:
-                last, going_on = way.last[len(line)], way.going_on.get(len(line), END)
+        total = unsure = 0.0
+        for way in (way for way in ways if way.chance > least):
+            total += way.chance
+            last = self._cuts.of(way.text).get(len(line), END if way.whole and way.text == line else None)
+            # A tokenizer may join the line's last characters with the newline.
+            near_end = way.whole and last is not None and len(line) + len(self._cuts.pieces[last]) >= len(way.text)
+            going_on = self._cuts.of(way.text + b"\n").get(len(line), END) if near_end or last == END else last
+            if last is None or going_on is None:
+                unsure += way.chance
+            else:
                 ending = 1.0 if last == going_on else self._ending(done + way.text)
                 shares[last] += way.chance * (1.0 if ending is None else ending)
                 shares[going_on] += way.chance * (0.0 if ending is None else 1 - ending)
-            elif way.text.startswith(line) or (line.startswith(way.text) and END not in way.last.values()):
-                unsure += way.chance
-        total = sum(shares.values()) + unsure
         ending = self._ending(text) if line and unsure >= total / 100 else None
         if not total and ending is None:
             return NO_VOTES
-        return Votes({token: share / total for token, share in shares.items() if share}, self._newline, ending)
+        return Votes({token: share / total for token, share in shares.items() if share}, newline, ending)
 
     def _lines(self, done: bytes, line: bytes) -> Iterator[_Line]:
         """A tool's arguments are worked out only once its name is written."""
+        for name, label in self._names(done):
+            if label is not None and line.startswith(name.text):
+                yield from self._calls(done, label, name.chance)
+            elif name.text.startswith(line):
+                yield name
+
+    def _list_names(self, done: bytes) -> list[tuple[_Line, int | None]]:
         if self._reading(done) is None:
-            return
-        tools, ending = self._steps(done)
-        if done:
-            ending = 0.0  # the line has begun
-        else:
-            nothing = self._notation.syntax.nothing
-            yield _Line(nothing.encode(), ending, self._offsets(nothing, END), self._offsets(nothing, END))
-        for label, chance in tools.items():
-            name = self._notation.spellings[self._forecast.name(label)].name
-            if line.startswith(text := name.encode()):
-                yield from self._calls(done, label, chance * (1 - ending))
-            elif text.startswith(line):
-                yield _Line(text, chance * (1 - ending), self._offsets(name), self._offsets(name))
+            return []
+        (tools, ending), spellings = self._steps(done), self._notation.spellings
+        going_on = 1.0 if done else 1 - ending  # any later line has begun
+        names: list[tuple[_Line, int | None]] = [
+            (_Line(spellings[self._forecast.name(label)].name.encode(), chance * going_on, False), label)
+            for label, chance in tools.items()
+        ]
+        return names if done else [*names, (_Line(self._notation.syntax.nothing.encode(), ending, True), None)]
 
     def _list_calls(self, done: bytes, label: int, chance: float) -> list[_Line]:
-        reading = self._reading(done)
+        reading, notation = self._reading(done), self._notation
         assert reading
-        return [self._line(guess, len(reading.calls), chance) for guess in self._forecast.guesses(reading, label)]
-
-    def _line(self, guess: Guess, earlier: int, scale: float) -> _Line:
-        if guess.unknown is not None:
-            text = self._notation.opening(guess.call, guess.unknown, earlier)
-            return _Line(text.encode(), scale * guess.chance, tokens := self._offsets(text), tokens)
-        text = self._notation.line(guess.call, earlier)
-        return _Line(text.encode(), scale * guess.chance, self._offsets(text, END), self._offsets(text + "\n"))
-
-    def _cut(self, text: str, *after: int) -> dict[int, int]:
-        tokens = self._tokenizer.text(text)
-        starts = accumulate((len(self._tokenizer.pieces[token]) for token in tokens), initial=0)
-        return dict(zip(starts, [*tokens, *after], strict=False))
+        lines, earlier = [], len(reading.calls)
+        for guess in self._forecast.guesses(reading, label):
+            whole, key = guess.unknown is None, guess.unknown or ""
+            text = notation.line(guess.call, earlier) if whole else notation.opening(guess.call, key, earlier)
+            lines.append(_Line(text.encode(), chance * guess.chance, whole))
+        return lines
 
     def _ending(self, text: bytes) -> float | None:
         """The chance that the plan ends here, or None if the last line is not a whole call."""
+        if text.count(b'"') % 2 and b"\\" not in text:
+            return None  # inside a string, which is quicker to see than to parse
         return None if self._reading(text + b"\n") is None else self._steps(text + b"\n")[1]
 
     def _read(self, done: bytes) -> Reading | None:

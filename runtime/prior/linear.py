@@ -1,7 +1,11 @@
-"""A choice among candidates, scored by a linear model over hashed features."""
+"""A choice among candidates, scored by a linear model over hashed features.
+
+A feature's place among the weights is a sum: of its name's hash, its key, and its scope. So the weights that one word
+has for all labels are neighbours, and a whole table of features takes few array operations.
+"""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -10,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from agentx.artifacts.arrays import Array
 
-_ODD = np.uint32(0x9E3779B1)
+_ODD, _BITS = 0x2545F491, 2**31 - 1
 
 
 @lru_cache(maxsize=4096)
@@ -19,48 +23,58 @@ def code(text: str) -> int:
 
 
 def codes(texts: Iterable[str]) -> Array:
-    return np.array([zlib.crc32(text.encode()) for text in texts], np.uint32)
+    return np.array([zlib.crc32(text.encode()) for text in texts], np.int64)
 
 
-def mix(first: ArrayLike, second: ArrayLike) -> Array:
-    """The hash of a pair of 32-bit numbers, elementwise."""
-    mixed = (np.atleast_1d(first).astype(np.uint32) * _ODD + np.asarray(second).astype(np.uint32)) * _ODD
-    return np.asarray(mixed ^ (mixed >> 15))
+def mix(first: Array, second: Array | int) -> Array:
+    """A 31-bit hash of pairs of numbers under 2**33, elementwise."""
+    return np.asarray(((first * _ODD + second) & _BITS) * _ODD >> 24 & _BITS)
+
+
+@dataclass(frozen=True)
+class Block:
+    """A row for each feature, and a column for each candidate from `first` on."""
+
+    keys: Array
+    values: Array  # the features' strengths, which broadcast against the keys
+    first: int = 0
+
+    def scoped(self, scopes: Array, first: int = 0) -> "Block":
+        """A copy of the features in each scope: weights are shared only within one."""
+        return Block(self.keys + scopes.reshape(len(scopes), 1, -1), self.values, first)
+
+
+def table(size: int, features: dict[str, ArrayLike], strengths: dict[str, ArrayLike] | None = None) -> Block:
+    """For each name, the candidates' keys. A feature has the strength 1 unless `strengths` gives another."""
+    keys, values = np.empty((len(features), size), np.int64), np.ones((len(features), size), np.float32)
+    for row, (name, each) in enumerate(features.items()):
+        keys[row] = each
+        if strengths and name in strengths:
+            values[row] = strengths[name]
+    keys += _name_codes(tuple(features))
+    return Block(keys, values)
+
+
+@lru_cache(maxsize=64)
+def _name_codes(names: tuple[str, ...]) -> Array:
+    return codes(names)[:, None]
 
 
 @dataclass(frozen=True)
 class Choice:
-    """Feature `i` has the hash `keys[i]` and the strength `values[i]`, and belongs to the candidate `owners[i]`."""
-
     size: int
-    owners: Array
-    keys: Array
-    values: Array
+    blocks: Sequence[Block]
 
     def chances(self, weights: Array) -> Array:
         """`weights` has a length that is a power of two."""
-        scores = np.bincount(self.owners, weights[self.keys & (len(weights) - 1)] * self.values, self.size)
-        odds = np.exp(scores - scores.max())
-        return np.asarray(odds / odds.sum())
+        scores = np.zeros(self.size)
+        for block in self.blocks:
+            if count := block.keys.shape[-1]:
+                products = weights.take(block.keys & (len(weights) - 1)) * block.values
+                scores[block.first : block.first + count] += products.reshape(-1, count).sum(axis=0)
+        return softmax(scores)
 
 
-class Features:
-    """Collects features. The arguments of `add` broadcast against each other."""
-
-    def __init__(self) -> None:
-        self._parts: list[tuple[Array, Array, Array]] = []
-
-    def add(self, name: str, owners: ArrayLike, keys: ArrayLike = 0, values: ArrayLike = 1.0) -> None:
-        hashed = mix(keys, code(name))
-        shape = np.broadcast(owners, hashed).shape
-        spread = np.empty(shape, np.uint16), np.empty(shape, np.uint32), np.empty(shape, np.float16)
-        spread[0][...], spread[1][...], spread[2][...] = owners, hashed, values
-        self._parts.append((spread[0].ravel(), spread[1].ravel(), spread[2].ravel()))
-
-    def include(self, other: Choice, scopes: Iterable[ArrayLike], offset: int = 0) -> None:
-        """Another choice's features, once in each scope: weights are shared only within a scope."""
-        self._parts += [(other.owners + offset, mix(other.keys, scope), other.values) for scope in scopes]
-
-    def choice(self, size: int) -> Choice:
-        owners, keys, values = map(np.concatenate, zip(*self._parts, strict=True))
-        return Choice(size, owners, keys, values)
+def softmax(scores: Array) -> Array:
+    odds = np.exp(scores - scores.max())
+    return np.asarray(odds / odds.sum())

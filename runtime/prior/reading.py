@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from agentx.artifacts.arrays import Array, Arrays, locate
 from agentx.artifacts.records import Call, Json
 from agentx.runtime.prior.cues import read_cues
+from agentx.runtime.prior.linear import mix
 from agentx.runtime.prior.words import Words
 
 STRONG = 0.3  # a cue that usually means its tool
-_FAMILIAR = (1, 3, 8, 30)
+_FAMILIAR = np.array([1, 3, 8, 30])
 
 
 @dataclass(frozen=True)
@@ -24,19 +26,34 @@ class Reading:
     calls: tuple[Call, ...] = ()
     labels: tuple[int, ...] = ()
     idle: int = 0  # the calls since the last one that used a cue or a new word
+    repeats: int = 0  # the calls that equal an earlier one
 
     @classmethod
     def start(cls, request: str, arrays: Arrays, counted: bool = False) -> "Reading":
         """`counted` says that the request is among those whose words `arrays` count."""
         words = Words(request)
-        rows, found = locate(arrays["words"], words.codes)
-        familiarity = np.digitize(found * (arrays["word_counts"][rows] - counted), _FAMILIAR)
+        rows, found = locate(arrays["words"], words.codes.astype(np.uint32))
+        familiarity = _FAMILIAR.searchsorted(found * (arrays["word_counts"][rows] - counted), "right")
         return cls(words, familiarity, read_cues(words, arrays), np.zeros(len(words), bool))
 
-    @property
+    @cached_property
     def news(self) -> Array:
         """For each word, whether it is rare and still unused, as an argument's value often is."""
         return np.asarray((self.familiarity < 2) & ~self.copied)
+
+    @cached_property
+    def unused(self) -> tuple[list[int], list[int], int]:
+        """Where the quotations and the numbers outside them start that no argument has, and the count of news."""
+        words, copied = self.words, self.copied.tolist()
+        numbers = [at for at in words.numbers if not copied[at] and not words.quoted[at]]
+        return [start for start, _ in words.quotes if not copied[start]], numbers, int(np.count_nonzero(self.news))
+
+    @cached_property
+    def grams(self) -> Array:
+        """The hashes of the unused words outside quotations, and of each with the word before it."""
+        words, free = self.words, (~(self.words.quoted | self.copied)).nonzero()[0]
+        pairs = mix(words.at(free - 1), own := words.codes[free])
+        return np.array(sorted({*own.tolist(), *pairs.tolist()}), np.int64)
 
     def cue(self, label: int) -> int:
         """The word that asks for a tool: the first of its strongest cues."""
@@ -56,7 +73,9 @@ class Reading:
                     cues[start - 1 : position + 1, label] = 0  # the quotation marks
         idle = 0 if asked or copied.sum() > self.copied.sum() else self.idle + 1
         done = (*self.calls, call), (*self.labels, label)
-        return Reading(self.words, self.familiarity, cues, copied, position, *done, idle)
+        return Reading(
+            self.words, self.familiarity, cues, copied, position, *done, idle, self.repeats + (call in self.calls)
+        )
 
 
 def leaves(value: Json) -> Iterator[Json]:

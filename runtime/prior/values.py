@@ -2,7 +2,9 @@
 
 import json
 import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,83 +12,100 @@ from agentx.artifacts import references
 from agentx.artifacts.arrays import Array
 from agentx.artifacts.manifest import Slot
 from agentx.artifacts.records import Json
-from agentx.runtime.prior.linear import Choice, Features, code, codes, mix
+from agentx.runtime.prior.linear import Block, Choice, code, codes, mix, table
 from agentx.runtime.prior.reading import STRONG, Reading
+from agentx.runtime.prior.words import Spans, sought
 
 ABSENT, UNKNOWN = 0, 1  # the first two candidates of every argument
-_DISTANCES = (-12, -5, -2, 0, 1, 2, 4, 7, 12)
+_DISTANCES = np.array([-12, -5, -2, 0, 1, 2, 4, 7, 12])
+_BY_CUE = np.arange(-2, 3)
 
 
 @dataclass(frozen=True)
 class Candidates:
     values: list[Json]
-    starts: Array  # each one's words in the request, or none
-    ends: Array
+    places: Sequence[range]  # each one's words in the request, or none
     choice: Choice
 
 
-def value_choice(reading: Reading, label: int, slot: Slot) -> Candidates:
-    words, cue = reading.words, reading.cue(label)
-    tool, key = code(slot.tool), code(slot.key)
-    scopes = [code(slot.kind), key, int(mix(tool, key)[0])]
-    usual = [value for value in slot.usual if _fits(value, len(reading.calls))]
-    values: list[Json] = [None, None, *usual]
-    earlier = [call.arguments[slot.key] for call in reading.calls if slot.key in call.arguments]
+class Argument:
+    """A slot, with what is the same in every request."""
 
-    fixed, features = Features(), Features()
-    owners, free = np.arange(len(values)), np.flatnonzero(~words.quoted)
-    names = np.concatenate([[ABSENT, UNKNOWN], codes(map(json.dumps, usual))]).astype(np.uint32)
-    kinds = np.minimum(owners, 2)
-    found = [words.find(value) if isinstance(value, str | int | float) else [] for value in values]
-    fixed.add("value", owners, names)
-    fixed.add("value and words", owners[:, None], mix(names[:, None], words.codes[free]), 1 / np.sqrt(len(free) + 1))
-    fixed.add("value by cue", owners[:, None], mix(names[:, None], words.at(cue + np.arange(-2, 3))), 0.5)
-    fixed.add("value after", owners, mix(names, mix(len(reading.calls), [-1, *reading.labels][-1])))
-    fixed.add("value follows", owners, mix(names, code(json.dumps(earlier[-1:]))))
-    fixed.add("in request", owners, mix(kinds, [bool(places) for places in found]))
-    fixed.add("again", owners, mix(kinds, [(value in earlier) + bool(earlier) for value in values]))
-    fixed.add("quotes", owners, mix(kinds, min(len(words.quotes), 3)))
-    fixed.add("news", owners, mix(kinds, min(int(reading.news.sum()), 4)))
-    features.include(fixed.choice(len(values)), scopes)
+    def __init__(self, slot: Slot) -> None:
+        self.slot = slot
 
-    starts = ends = np.zeros(len(values), np.int64)
-    if slot.kind in ("string", "number"):
-        spans = words.text_spans if slot.kind == "string" else words.number_spans
-        owners, placed = np.arange(len(spans.values)), Features()
-        before = np.concatenate([[0], np.cumsum(reading.copied)])
-        copied = before[spans.ends] > before[spans.starts]
-        fresh_starts = [start for start, _ in words.quotes] if slot.kind == "string" else list(words.numbers)
-        waiting = [start for start in fresh_starts if not reading.copied[start]]
-        placed.add("copied", owners, mix(copied, bool(earlier)))
-        placed.add("next in line", owners, mix(np.minimum(np.searchsorted(waiting, spans.starts), 2), copied))
-        placed.add("from cue", owners, np.digitize(spans.starts - cue, _DISTANCES))
-        placed.add("from position", owners, np.digitize(spans.starts - reading.position, _DISTANCES))
-        familiarity = np.concatenate([[5], reading.familiarity, [5]])
-        news = np.concatenate([[0], np.cumsum(reading.news)])
-        inside = news[spans.ends] - news[spans.starts]
-        placed.add("opens", owners, mix(familiarity[spans.starts], familiarity[spans.starts + 1]))
-        placed.add("closes", owners, mix(familiarity[spans.ends], familiarity[spans.ends + 1]))
-        placed.add("news after", owners, mix(words.at(spans.starts - 1), familiarity[spans.starts + 1] < 2))
-        placed.add("news", owners, mix(np.minimum(inside, 3), inside == news[-1]))
-        cues = np.concatenate([[0], np.cumsum(reading.cues[:, label] > STRONG)])
-        placed.add("holds cue", owners, cues[spans.ends] > cues[spans.starts])
-        placed.add("asked by", owners, _askers(reading, label)[spans.starts])
-        features.include(spans.features, scopes, len(values))
-        features.include(placed.choice(len(owners)), scopes, len(values))
-        # Text from the request stays text, even where it looks like a reference.
-        copies = references.encode(spans.values, len(reading.calls)) if "$" in words.request else spans.values
-        values = values + (copies if slot.space == " " else [text.replace(" ", slot.space) for text in copies])
-        starts, ends = np.concatenate([starts, spans.starts]), np.concatenate([ends, spans.ends])
-    return Candidates(values, starts, ends, features.choice(len(values)))
+    @cached_property
+    def scopes(self) -> Array:
+        return codes([self.slot.kind, f" {self.slot.key}", f"{self.slot.tool} {self.slot.key}"])
+
+    @cached_property
+    def usual(self) -> list[tuple[Json, int, int, list[tuple[str, ...]]]]:
+        """Each value with its hash, the last call that it refers to, and the words that would show it in a request."""
+        return [(value, code(json.dumps(value)), _refers_to(value), sought(value)) for value in self.slot.usual]
 
 
-def _askers(reading: Reading, label: int) -> Array:
-    """For each word: 0 if no strong cue comes before it, 1 if the last one is this label's, or else 2."""
-    strong = reading.cues.max(axis=1) > STRONG
-    last = np.maximum.accumulate(np.where(strong, np.arange(len(strong)), -1))
-    return np.where(last < 0, 0, 2 - (reading.cues[last, label] > STRONG))
+def value_choices(reading: Reading, label: int, arguments: Sequence[Argument]) -> Iterator[Candidates]:
+    """For each argument of a call that comes next."""
+    words, cue, calls = reading.words, reading.cue(label), reading.calls
+    quotes, numbers, news = reading.unused
+    free = words.codes[~words.quoted]
+    after = len(calls) * 1024 + [-1, *reading.labels][-1]
+    context = mix(np.concatenate([free, words.at(cue + _BY_CUE) + 1, [after]]), code("value"))
+    strengths = np.array([*[(len(free) + 1) ** -0.5] * len(free), *[0.5] * len(_BY_CUE), 1], np.float32)[:, None]
+    placed: dict[str, tuple[Spans, Block]] = {}
+    for argument in arguments:
+        slot = argument.slot
+        usual = [each for each in argument.usual if each[2] <= len(calls)]
+        earlier = [call.arguments[slot.key] for call in calls if slot.key in call.arguments]
+        values: list[Json] = [None, None, *(each[0] for each in usual)]
+        names, kinds = np.array([0, 1, *(each[1] for each in usual)]), np.array([0, 1, *[2] * len(usual)])
+        fixed = {
+            "value": names,
+            "value follows": names + code(json.dumps(earlier[-1])) if earlier else names,
+            "in request": [0, 1, *(2 + words.has(each[0], each[3]) for each in usual)],
+            "again": kinds + [3 + 3 * (value in earlier) for value in values] if earlier else kinds,
+            "quotes": kinds + 3 * min(len(words.quotes), 3),
+            "news": kinds + 3 * min(news, 4),
+        }
+        blocks = [table(len(values), fixed), Block(context[:, None] + names, strengths)]
+        blocks, places = [block.scoped(argument.scopes) for block in blocks], [range(0)] * len(values)
+        if slot.kind in ("string", "number"):
+            if (kind := f"{slot.kind} {bool(earlier)}") not in placed:
+                spans, waiting = (words.text_spans, quotes) if slot.kind == "string" else (words.number_spans, numbers)
+                placed[kind] = spans, _place(reading, label, cue, spans, waiting, bool(earlier))
+            spans, features = placed[kind]
+            blocks.append(features.scoped(argument.scopes, len(values)))
+            # Text from the request stays text, even where it looks like a reference.
+            copies = references.encode(spans.values, len(calls)) if "$" in words.request else spans.values
+            values = values + (copies if slot.space == " " else [text.replace(" ", slot.space) for text in copies])
+            places = places + spans.places
+        yield Candidates(values, places, Choice(len(values), blocks))
 
 
-def _fits(value: Json, earlier: int) -> bool:
-    """Whether a value refers to no call but the `earlier` ones."""
-    return all(found.call <= earlier for found in references.references(references.decode(value, sys.maxsize)))
+def _place(reading: Reading, label: int, cue: int, spans: Spans, waiting: Sequence[int], again: bool) -> Block:
+    """The spans' own features, and those of where they lie for the plan so far."""
+    starts, ends, strong = spans.starts, spans.ends, reading.cues > STRONG
+    sums = np.zeros((3, len(reading.words) + 1), np.int64)
+    np.cumsum([reading.copied, reading.news, strong[:, label]], axis=1, out=sums[:, 1:])
+    copied, news, cues = sums[:, ends] - sums[:, starts]
+    copied = copied > 0
+    familiarity = np.concatenate([[5], reading.familiarity, [5]])
+    last_cue = np.maximum.accumulate(np.where(strong.any(axis=1), np.arange(len(strong)), -1))[starts]
+    placed = {
+        "copied": copied + 2 * again,
+        "next in line": np.minimum(np.searchsorted(waiting, starts), 2) * 2 + copied,
+        "from cue": _DISTANCES.searchsorted(starts - cue, "right"),
+        "from position": _DISTANCES.searchsorted(starts - reading.position, "right"),
+        "opens": familiarity[starts] * 6 + familiarity[starts + 1],
+        "closes": familiarity[ends] * 6 + familiarity[ends + 1],
+        "news after": reading.words.at(starts - 1) + (familiarity[starts + 1] < 2),
+        "news": np.minimum(news, 3) * 2 + (news == sums[1, -1]),
+        "holds cue": cues > 0,
+        "asked by": (last_cue >= 0) * (2 - strong[last_cue, label]),
+    }
+    own, here = spans.features, table(len(starts), placed)
+    return Block(np.concatenate([own.keys, here.keys]), np.concatenate([own.values, here.values]))
+
+
+def _refers_to(value: Json) -> int:
+    return max((found.call for found in references.references(references.decode(value, sys.maxsize))), default=0)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from agentx.artifacts.arrays import Array
 from agentx.artifacts.records import Json
-from agentx.runtime.prior.linear import Choice, Features, codes, mix
+from agentx.runtime.prior.linear import Block, code, codes, mix, table
 
 # A number, a run of letters in a script that has spaces, or any other single character.
 _WORD = re.compile(r"[0-9]+(?:,[0-9]{3})*(?:\.[0-9]+)?|[^\W\d\u0e00-\U0010ffff]+|\S")
@@ -22,14 +23,18 @@ _MAX_WORDS = 200
 _MAX_SPAN = 6
 _STOPS = set(".,;:!?\u3001\u3002")
 _PAD = 2
+_NEAR = 6  # words before a span
+_OPENING = np.arange(-_NEAR, _MAX_SPAN + 1)[:, None]
+_CLOSING = np.arange(-1, 2)[:, None]
 
 
 @dataclass(frozen=True)
 class Spans:
     starts: Array
     ends: Array  # past the last word
+    places: list[range]
     values: list[Json]
-    features: Choice  # those that hold whatever the argument and the plan so far
+    features: Block  # those that hold whatever the argument and the plan so far
 
 
 class Words:
@@ -56,27 +61,36 @@ class Words:
 
     def at(self, positions: Array) -> Array:
         """Words' codes, with marks for the places before the first and after the last."""
-        return np.asarray(self._around[np.clip(positions + _PAD, 0, len(self._around) - 1)])
+        return np.asarray(self._around.take(positions + _PAD, mode="clip"))
 
     def find(self, value: Json) -> list[tuple[int, int]]:
         """Where a value stands in the request."""
-        if isinstance(value, str):
-            wanted = [word.casefold() for word in _WORD.findall(value)]
-            places = (at for at, text in enumerate(self.texts) if wanted and text == wanted[0])
-            found = [(at, at + len(wanted)) for at in places if self.texts[at : at + len(wanted)] == wanted]
-            return self.find(value.replace("_", " ")) if not found and "_" in value else found
+        for wanted in sought(value):
+            if places := self._places(wanted):
+                return places
         return [(at, at + 1) for at, number in self.numbers.items() if number == value]
+
+    def has(self, value: Json, spellings: list[tuple[str, ...]]) -> bool:
+        """Whether it stands anywhere, given what is `sought` for it."""
+        return any(map(self._places, spellings)) or value in self.numbers.values()
+
+    def _places(self, wanted: tuple[str, ...]) -> list[tuple[int, int]]:
+        starts = [at for at, text in enumerate(self.texts) if text == wanted[0]] if wanted[0] in self.texts else []
+        return [(at, at + len(wanted)) for at in starts if tuple(self.texts[at : at + len(wanted)]) == wanted]
 
     @cached_property
     def text_spans(self) -> Spans:
         """Quotations, and outside them short runs of words and the rest of a clause or of the request."""
-        free = [at for at in range(len(self)) if not self.quoted[at] and self.texts[at] not in _STOPS]
-        places = set()
-        for start in free:
-            ends = [at + 1 for at in free if at >= start]
-            clause = next((end for end in ends if end == len(self) or self.texts[end] in _STOPS), ends[-1])
-            places |= {(start, end) for end in [*(e for e in ends if e <= start + _MAX_SPAN), clause, ends[-1]]}
-        spans = {(a, b): self.request[self.starts[a] : self.ends[b - 1]] for a, b in sorted(places)} | self.quotes
+        quoted, texts, places = self.quoted.tolist(), self.texts, list[tuple[int, int]]()
+        free = [at for at in range(len(self)) if not quoted[at] and texts[at] not in _STOPS]
+        clause = last = free[-1] + 1 if free else 0
+        for number, start in reversed(list(enumerate(free))):
+            if start + 1 < len(texts) and texts[start + 1] in _STOPS:
+                clause = start + 1
+            short = (at + 1 for at in free[number : number + _MAX_SPAN] if at < start + _MAX_SPAN)
+            places += [(start, end) for end in {*short, clause, last}]
+        starts, ends = self.starts.tolist(), self.ends.tolist()
+        spans = {(a, b): self.request[starts[a] : ends[b - 1]] for a, b in sorted(places)} | self.quotes
         return self._spans(list(spans), list(spans.values()), [place in self.quotes for place in spans])
 
     @cached_property
@@ -88,32 +102,38 @@ class Words:
 
     def _spans(self, places: list[tuple[int, int]], values: list[Json], kinds: list[int] | list[bool]) -> Spans:
         starts, ends = np.array(places, np.int64).reshape(-1, 2).T
-        owners, kind, features = np.arange(len(places)), np.array(kinds, np.uint32), Features()
-        first, last, before, after = self.at(starts), self.at(ends - 1), self.at(starts - 1), self.at(ends)
-        shapes, lengths = self._shapes, np.minimum(ends - starts, _MAX_SPAN + 1)
-        for name, keys in {
-            "length": lengths,
+        kind, lengths = np.array(kinds, np.int64), np.minimum(ends - starts, _MAX_SPAN + 1)
+        opening, closing = self.at(starts + _OPENING), self.at(ends + _CLOSING)
+        (second_before, before, first), (last, after, second_after) = opening[_NEAR - 2 : _NEAR + 1], closing
+        shapes = self._shapes[np.array([starts - 1, ends - 1, starts, ends]) + _PAD]
+        pairs = mix(
+            np.array([second_before, after, before, before, last, *shapes[:2]]),
+            np.array([before, second_after, after, first, after, *shapes[2:]]),
+        )
+        names = ("two before", "two after", "around", "opening", "closing", "first shapes", "last shapes")
+        features: dict[str, ArrayLike] = {
+            "kind": 0,
+            "length": lengths * 4,
             "text": codes(str(value).casefold() for value in values),
             "first": first,
             "last": last,
             "before": before,
             "after": after,
-            "two before": mix(self.at(starts - 2), before),
-            "two after": mix(after, self.at(ends + 1)),
-            "second before": self.at(starts - 2),
-            "second after": self.at(ends + 1),
-            "around": mix(before, after),
-            "opening": mix(before, first),
-            "closing": mix(last, after),
-            "first shapes": mix(shapes[starts + _PAD - 1], shapes[starts + _PAD]),
-            "last shapes": mix(shapes[ends + _PAD - 1], shapes[ends + _PAD]),
-        }.items():
-            features.add(name, owners, mix(keys, kind))
-        features.add("kind", owners, kind)
-        features.add("near", owners[:, None], self.at(starts[:, None] - np.arange(1, 7)), 0.4)
-        inside, offsets = np.nonzero((np.arange(_MAX_SPAN + 1) < lengths[:, None]) & (kind == 0)[:, None])
-        features.add("inside", inside, self.at(starts[inside] + offsets), 1 / np.sqrt(lengths[inside]))
-        return Spans(starts, ends, values, features.choice(len(places)))
+            "second before": second_before,
+            "second after": second_after,
+            **dict(zip(names, pairs, strict=True)),
+        }
+        single = table(len(places), features)
+        inside = (_OPENING[_NEAR:] < lengths) * (kind == 0) / np.sqrt(lengths)
+        keys = np.concatenate([single.keys + kind, opening[:_NEAR] + code("near"), opening[_NEAR:] + code("inside")])
+        strengths = np.concatenate([single.values, np.full((_NEAR, len(places)), 0.4), inside], dtype=np.float32)
+        return Spans(starts, ends, [range(*place) for place in places], values, Block(keys, strengths))
+
+
+def sought(value: Json) -> list[tuple[str, ...]]:
+    """The runs of words that a text would be in a request: as it is, and with spaces for its underscores."""
+    texts = dict.fromkeys([value, value.replace("_", " ")]) if isinstance(value, str) else ()
+    return [words for text in texts if (words := tuple(word.casefold() for word in _WORD.findall(text)))]
 
 
 def _number(text: str) -> float | None:
