@@ -76,7 +76,7 @@ class Slot(Struct, frozen=True):
     kind: str  # "string" or "number" where spans of the request can be its value, else "other"
     required: bool
     usual: tuple[Any, ...]
-    space: str  # what its values have between the words that they copy
+    form: Annotated[str, Meta(pattern=r"\A(same|snake|capital|lower)\Z")]  # that it gives to the request's text
 
 
 class Wording(Struct, frozen=True):

@@ -11,7 +11,8 @@ from agentx.runtime.prior.words import Words
 
 _BATCH = 32  # requests
 _EPOCHS = 10
-_UPDATES = (300, 3000)  # the fewest and the most, whatever the epochs come to
+_MIN_UPDATES = 300
+_MAX_WORK = 150_000  # updates times labels, past which there are fewer epochs
 _MAX_WEIGHTS = 8_000_000
 _RATE = 0.35
 _DAMPING = 0.1
@@ -31,7 +32,7 @@ def train_cues(requests: Sequence[Words], labels: Array) -> Arrays:
     ]
     weights = np.zeros((len(known), labels.shape[1]), np.float32)
     squares = np.full_like(weights, _DAMPING)
-    for update in range(int(np.clip(_EPOCHS * len(batches), *_UPDATES))):
+    for update in range(max(_MIN_UPDATES, len(batches), min(_EPOCHS * len(batches), _MAX_WORK // labels.shape[1]))):
         rows, matrix, owners, starts, wanted = batches[update % len(batches)]
         odds = np.exp(np.minimum(matrix @ weights[rows] + BIAS, 15))
         present = -np.expm1(-np.add.reduceat(np.log1p(odds), starts))

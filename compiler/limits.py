@@ -9,7 +9,7 @@ _MIN_ROOM = 128
 _PLAN_TOKENS = 512
 _THRESHOLD = 0.5
 MODEL_WEIGHT = 0.3
-_DOUBT = 0.01
+_DOUBT = 0.02
 
 
 def plan_limit(longest_plan: int) -> int:

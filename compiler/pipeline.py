@@ -8,9 +8,10 @@ from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
+from threadpoolctl import threadpool_limits
 
 from agentx.artifacts.arrays import Arrays, pack_arrays
-from agentx.artifacts.bundle import Bundle
+from agentx.artifacts.bundle import Bundle, blob_path
 from agentx.artifacts.cache import digest_of
 from agentx.artifacts.errors import InputError, PlanError
 from agentx.artifacts.manifest import FORMAT, VERSION, Blob, Inputs, Layout, Manifest
@@ -21,6 +22,7 @@ from agentx.compiler.choose import Choice, choose_layout, tune
 from agentx.compiler.corpus import MIN_TO_HOLD_BACK, Corpus
 from agentx.compiler.design import Design
 from agentx.compiler.job import Job
+from agentx.compiler.lexicon import word_classes
 from agentx.compiler.progress import Progress
 from agentx.compiler.stand_ins import describe
 from agentx.compiler.stock import stock
@@ -53,7 +55,10 @@ def compile_bundle(job: Job, out: Path, progress: Progress) -> None:
 
 def _compile(job: Job, corpus: Corpus, model: Model, weights: Blob, staging: Staging, progress: Progress) -> Manifest:
     design_of = partial(Design, job, corpus, model=model, staging=staging, weights=weights.digest)
-    study_of = cache(partial(study, job.tools, corpus.kept, progress=progress, title="Learning from the traces"))
+    with progress.stage("Reading the model's words"), threadpool_limits(1):
+        lexicon = word_classes(blob_path(staging.root, weights), model.tokenizer.pieces) if corpus.has_prior else {}
+    study_with = partial(study, job.tools, lexicon=lexicon, progress=progress)
+    study_of = cache(partial(study_with, corpus.kept, title="Learning from the traces"))
     style = default_style(job.tools, corpus).changed(job.style)
     if job.tune:
         style = tune(job, style, design_of, lambda each: study_of(each.abridged), corpus.held, progress)
@@ -61,7 +66,7 @@ def _compile(job: Job, corpus: Corpus, model: Model, weights: Blob, staging: Sta
         learnt = study_of(style.abridged)
         choice = choose_layout(job, design, learnt, corpus.held, progress)
         if corpus.held:
-            learnt = study(job.tools, corpus, style.abridged, progress, "Learning from the held-back ones too")
+            learnt = study_with(corpus, style.abridged, title="Learning from the held-back ones too")
         layout, states = choice.layout, None
         if design.engine.capabilities.kv_layout:
             staging.reserve(design.size(layout))

@@ -1,7 +1,6 @@
 """Training the prior over plans from the traces."""
 
-import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,11 +9,11 @@ import msgspec
 import numpy as np
 
 from agentx.artifacts.arrays import Array, Arrays
-from agentx.artifacts.manifest import Slot
-from agentx.artifacts.records import Json, Schema, Tool, Trace
-from agentx.artifacts.schemas import Signature, flatten
+from agentx.artifacts.records import Json, Tool, Trace
 from agentx.compiler.cues import train_cues
 from agentx.compiler.learn import FOLDS, Learnt, label_matrix
+from agentx.compiler.slots import find_slots
+from agentx.compiler.small_talk import is_small_talk
 from agentx.compiler.stand_ins import describe
 from agentx.runtime.examples import Examples
 from agentx.runtime.prior.forecast import Prior, neighbours
@@ -28,13 +27,12 @@ from agentx.runtime.spelling import words_of
 _EPOCHS = (4, 16)  # as many between these as make about `_UPDATES`
 _UPDATES = 50_000
 _MAX_FEATURES = 100_000_000  # of all lessons together, at 8 bytes each; further traces are left out
-_MAX_USUAL = 24
-_MAX_USUAL_CHARACTERS = 80
 _RATE = 0.08
 _DAMPING = 0.1
 _DROPOUT = 0.3
 _SNAPSHOTS = 16
 _NAME_REPEATS = 5
+_CAUTION = 7.0  # on the odds of the empty plan: a call that is this doubtful is seldom right, and worse than none
 _OVERRUN_SHARE = 0.15  # of the plans, which are also shown running past their end
 
 
@@ -59,12 +57,17 @@ class _Lesson:
 
 
 def train_prior(
-    tools: Sequence[Tool], traces: Sequence[Trace], first: int, learnt: Learnt, advance: Callable[[int], None]
+    tools: Sequence[Tool],
+    traces: Sequence[Trace],
+    first: int,
+    learnt: Learnt,
+    lexicon: Arrays,
+    advance: Callable[[int], None],
 ) -> Arrays:
     """The traces are the examples from `first` on. `advance` gets two for each."""
     labels = label_matrix(tools, traces)
-    slots = np.frombuffer(msgspec.json.encode(list(_slots(tools, traces))), np.uint8)
-    arrays, unseen = _learn_words(tools, traces, labels)
+    slots = np.frombuffer(msgspec.json.encode(list(find_slots(tools, traces))), np.uint8)
+    arrays, unseen = _learn_words(tools, traces, labels, lexicon)
     prior, index = Prior({**arrays, "slots": slots}, tools), Examples(learnt.index)
     # A tool without traces is no candidate here, or all that it learnt would be never to come next.
     traced = np.flatnonzero(labels[:, :-1].any(axis=0))
@@ -85,7 +88,9 @@ def train_prior(
         advance(1)
     weights = _fit(lessons, 2 ** int(np.clip(size.bit_length() - 1, 14, 22)), random)
     advance(len(traces))
-    return {**prior.arrays, "weights": weights}
+    # Small talk says too little of which requests no tool serves to be given the benefit of the doubt.
+    caution = _CAUTION if any(not trace.calls and not is_small_talk(trace) for trace in traces) else 1.0
+    return {**prior.arrays, "weights": weights, "caution": np.array([caution], np.float32)}
 
 
 def _lessons(
@@ -145,14 +150,16 @@ def _fit(lessons: Sequence[_Lesson], size: int, random: np.random.RandomState) -
     return mean
 
 
-def _learn_words(tools: Sequence[Tool], traces: Sequence[Trace], labels: Array) -> tuple[Arrays, list[Arrays]]:
+def _learn_words(
+    tools: Sequence[Tool], traces: Sequence[Trace], labels: Array, lexicon: Arrays
+) -> tuple[Arrays, list[Arrays]]:
     """Word counts and cues, and the same with cues that never saw one fold of the traces.
 
     A description counts as a request, and an untraced tool's name as several.
     """
     untraced = np.flatnonzero(~labels[:, :-1].any(axis=0)).tolist() * _NAME_REPEATS
     names = [" ".join(words_of(tools[label].name)) or tools[label].name for label in untraced]
-    texts = [Words(text) for text in [*(trace.request for trace in traces), *map(describe, tools), *names]]
+    texts = [Words(text, lexicon) for text in [*(trace.request for trace in traces), *map(describe, tools), *names]]
     calls = [Counter(call.name for call in trace.calls) for trace in traces]
     alone = np.eye(len(tools), len(tools) + 1)
     uses = np.concatenate([labels, alone, alone[untraced]])
@@ -165,40 +172,8 @@ def _learn_words(tools: Sequence[Tool], traces: Sequence[Trace], labels: Array) 
     }
     numbers = np.arange(len(texts))
     parts = [numbers, *(numbers[(numbers % FOLDS != fold) | (numbers >= len(traces))] for fold in range(FOLDS))]
-    learnt = [{**counts, **train_cues([texts[number] for number in part], uses[part])} for part in parts]
+    learnt = [{**lexicon, **counts, **train_cues([texts[number] for number in part], uses[part])} for part in parts]
     return learnt[0], list(learnt[1:])
-
-
-def _slots(tools: Sequence[Tool], examples: Sequence[Trace]) -> Iterator[Slot]:
-    seen: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    joined: Counter[tuple[str, str]] = Counter()  # the copies with underscores, less those with spaces
-    for example in examples:
-        for call in example.calls:
-            for key, value in call.arguments.items():
-                seen[call.name, key][json.dumps(value)] += 1
-                if isinstance(value, str) and value.replace("_", " ") in example.request:
-                    joined[call.name, key] += ("_" in value) - (" " in value)
-    for tool in tools:
-        signature = Signature.of(tool)
-        for key, schema in signature.properties.items():
-            kind, listed = _kind(schema, signature.schema)
-            usual = [text for text, count in seen[tool.name, key].most_common(_MAX_USUAL) if count > 1]
-            texts = dict.fromkeys([*usual, *map(json.dumps, listed)])
-            values = tuple(json.loads(text) for text in texts if len(text) <= _MAX_USUAL_CHARACTERS)
-            space = "_" if kind == "string" and joined[tool.name, key] > 0 else " "
-            yield Slot(tool.name, key, kind, key in signature.required, values[: 4 * _MAX_USUAL], space)
-
-
-def _kind(schema: Json, root: Schema) -> tuple[str, list[Json]]:
-    """Whether spans of the request could be its value, and the values that the schema itself lists."""
-    flat = flatten(schema, root)
-    for branch in [flat, *(flatten(part, root) for part in flat.get("anyOf", []) + flat.get("oneOf", []))]:
-        types = [branch["type"]] if isinstance(branch.get("type"), str) else branch.get("type", [])
-        if "enum" in branch or "boolean" in types:
-            return "other", branch.get("enum", [True, False])
-        if "string" in types or "number" in types or "integer" in types:
-            return ("string" if "string" in types else "number"), []
-    return "other", []
 
 
 def _same(first: Json, second: Json) -> bool:

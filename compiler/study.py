@@ -1,4 +1,4 @@
-"""All that is learnt from a corpus without the model."""
+"""All that is learnt from a corpus without running the model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,7 +26,9 @@ class Study:
     knowledge: Knowledge
 
 
-def study(tools: Sequence[Tool], corpus: Corpus, abridged: bool, progress: Progress, title: str) -> Study:
+def study(
+    tools: Sequence[Tool], corpus: Corpus, abridged: bool, lexicon: Arrays, progress: Progress, title: str
+) -> Study:
     # One thread, so that sums come out the same on any number of cores.
     with progress.stage(title, 2 * len(corpus.traces) or None) as advance, threadpool_limits(1):
         learnt, prior = learn(tools, corpus.examples, folds=corpus.has_prior), None
@@ -34,6 +36,6 @@ def study(tools: Sequence[Tool], corpus: Corpus, abridged: bool, progress: Progr
         groups = cluster_tools(labels[:, :-1])
         if corpus.has_prior:
             shown = [abridge(trace) if abridged else trace for trace in corpus.traces]
-            prior = train_prior(tools, shown, corpus.stand_ins, learnt, advance)
+            prior = train_prior(tools, shown, corpus.stand_ins, learnt, lexicon, advance)
     knowledge = Knowledge(tools, learnt.selector, learnt.index, prior)
     return Study(corpus, learnt, labels, groups, prior, knowledge)

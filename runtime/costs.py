@@ -15,8 +15,8 @@ from agentx.runtime.engines.base import Engine, Model
 _log = logging.getLogger("agentx")
 # Kernels work on four tokens at a time, so the curve has steps that a few points would miss.
 _TILE = 4
-_SIZES = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 32, 48, 64)
-_ROUNDS = 3
+_SIZES = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32)
+_ROUNDS = 4
 _PATIENCE = 2.5  # seconds after which a mode's measurement starts no further round
 _REQUEST = (32, 8, 4, 1)  # the batches of a typical request
 
@@ -27,23 +27,19 @@ class CostCurve(msgspec.Struct, frozen=True, dict=True):
     seconds: tuple[float, ...]
 
     def cost(self, tokens: int) -> float:
-        costs = self._costs
-        beyond = max(0, -(-(tokens - len(costs) + 1) // _TILE) * _TILE)
-        return costs[tokens - beyond] + beyond * self.slope
+        """Past two tiles, the tokens left over from whole tiles cost what they did in the second."""
+        beyond = 0 if tokens <= 2 * _TILE else tokens - tokens % _TILE - _TILE
+        return self._first[tokens - beyond] + beyond * self.slope
 
     @cached_property
     def slope(self) -> float:
-        """The cost of one more token in a long batch."""
-        return max(0.0, (self._costs[-1] - self._costs[_TILE]) / (len(self._costs) - 1 - _TILE))
+        """The cost of one more token in a long batch. A median, since each size is measured only a few times."""
+        points = [(size, cost) for size, cost in zip(self.sizes, self.seconds, strict=True) if size >= 2 * _TILE]
+        return max(0.0, float(np.median([(cost - self._first[_TILE]) / (size - _TILE) for size, cost in points])))
 
     @cached_property
-    def _costs(self) -> list[float]:
-        """By size. Past two tiles, the tokens left over from whole tiles cost what they did in the second."""
-        smooth = np.interp(np.arange(self.sizes[-1] + 1), self.sizes, self.seconds).tolist()
-        return [
-            cost if size <= 2 * _TILE else smooth[size - size % _TILE] + smooth[_TILE + size % _TILE] - smooth[_TILE]
-            for size, cost in enumerate(smooth)
-        ]
+    def _first(self) -> list[float]:
+        return list(np.interp(range(2 * _TILE + 1), self.sizes, self.seconds).tolist())
 
 
 def cost_curves(model: Model, weights: str, held: int, fill: Callable[[Engine], object]) -> list[CostCurve]:

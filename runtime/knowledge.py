@@ -1,4 +1,4 @@
-"""What a build learnt from the traces. None of it depends on the model."""
+"""What a build learnt from the traces."""
 
 from collections.abc import Sequence
 

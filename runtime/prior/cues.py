@@ -4,14 +4,14 @@ import numpy as np
 
 from agentx.artifacts.arrays import Array, Arrays, locate
 from agentx.runtime.prior.linear import codes, mix
-from agentx.runtime.prior.words import Words
+from agentx.runtime.prior.words import CLASS_COUNTS, Words
 
 BIAS = -7.0
 _STEM = 5  # characters
 _AROUND = np.array([-4, -3, -2, -1, 1, 2, 3, 4])
 _EDGE = np.zeros(_AROUND.max(), np.int64)
 # Of the columns of `word_features`. The word itself counts most, so that a cue lies on the word that says it.
-STRENGTHS = np.array([1, 1, 0.7, 0.7, 0.5, 0.4, 0.4, *[0.25] * len(_AROUND)], np.float32)
+STRENGTHS = np.array([1, 1, 0.7, 0.7, 0.5, *[0.4] * (2 + len(CLASS_COUNTS)), *[0.25] * len(_AROUND)], np.float32)
 
 
 def word_features(words: Words) -> tuple[Array, Array]:
@@ -22,6 +22,7 @@ def word_features(words: Words) -> tuple[Array, Array]:
     before, after = padded[at - 1], padded[at + 1]
     stems = codes(words.texts[place][:_STEM] for place in free)
     columns = [own, stems, mix(before, own), mix(own, after), mix(padded[at - 2], own), before, after]
+    columns += list(words.classes[:, free])
     kinds = np.concatenate([np.arange(len(columns)), len(columns) + (_AROUND > 0)])
     return free, mix(np.column_stack([*columns, padded[at[:, None] + _AROUND]]), kinds).astype(np.uint32)
 

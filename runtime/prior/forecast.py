@@ -62,6 +62,9 @@ class Forecast:
         """The chance of each tool coming next if the plan goes on, and the chance that it does not."""
         labels, choice = step_choice(reading, self._chances, self._near, np.arange(len(self._prior.tools)))
         chances = choice.chances(self._prior.arrays["weights"])
+        if not reading.calls:
+            chances[-1] *= self._prior.arrays["caution"][0]
+            chances /= chances.sum()
         going_on = chances[:-1] / (chances[:-1].sum() + 1e-30)
         return dict(zip(labels[:-1].tolist(), going_on.tolist(), strict=True)), float(chances[-1])
 

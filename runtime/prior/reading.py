@@ -31,7 +31,7 @@ class Reading:
     @classmethod
     def start(cls, request: str, arrays: Arrays, counted: bool = False) -> "Reading":
         """`counted` says that the request is among those whose words `arrays` count."""
-        words = Words(request)
+        words = Words(request, arrays)
         rows, found = locate(arrays["words"], words.codes.astype(np.uint32))
         familiarity = _FAMILIAR.searchsorted(found * (arrays["word_counts"][rows] - counted), "right")
         return cls(words, familiarity, read_cues(words, arrays), np.zeros(len(words), bool))

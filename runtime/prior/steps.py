@@ -78,7 +78,7 @@ def step_choice(
         {
             "idle": 0,
             "repeats": 0,
-            "waiting": min(np.count_nonzero(waiting), 3),
+            "waiting": min(int(np.count_nonzero(waiting)), 3),
             "best waiting": level[new].max(initial=0),
             "best cue": cue_level[:-1][share[:-1] > 0.5].max(initial=0),
             "cue left": _LEVELS.searchsorted((left * new).max()),

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +17,12 @@ from agentx.runtime.prior.reading import STRONG, Reading
 from agentx.runtime.prior.words import Spans, sought
 
 ABSENT, UNKNOWN = 0, 1  # the first two candidates of every argument
+FORMS: dict[str, Callable[[str], str]] = {  # in which an argument takes text from the request
+    "same": str,
+    "snake": lambda text: text.replace(" ", "_"),
+    "capital": lambda text: text[:1].upper() + text[1:],
+    "lower": str.lower,
+}
 _DISTANCES = np.array([-12, -5, -2, 0, 1, 2, 4, 7, 12])
 _BY_CUE = np.arange(-2, 3)
 
@@ -48,7 +54,7 @@ def value_choices(reading: Reading, label: int, arguments: Sequence[Argument]) -
     """For each argument of a call that comes next."""
     words, cue, calls = reading.words, reading.cue(label), reading.calls
     quotes, numbers, news = reading.unused
-    free = words.codes[~words.quoted]
+    free = np.concatenate([words.codes[~words.quoted], words.classes[1, ~words.quoted]])
     after = len(calls) * 1024 + [-1, *reading.labels][-1]
     context = mix(np.concatenate([free, words.at(cue + _BY_CUE) + 1, [after]]), code("value"))
     strengths = np.array([*[(len(free) + 1) ** -0.5] * len(free), *[0.5] * len(_BY_CUE), 1], np.float32)[:, None]
@@ -77,7 +83,7 @@ def value_choices(reading: Reading, label: int, arguments: Sequence[Argument]) -
             blocks.append(features.scoped(argument.scopes, len(values)))
             # Text from the request stays text, even where it looks like a reference.
             copies = references.encode(spans.values, len(calls)) if "$" in words.request else spans.values
-            values = values + (copies if slot.space == " " else [text.replace(" ", slot.space) for text in copies])
+            values = values + (copies if slot.form == "same" else list(map(FORMS[slot.form], copies)))
             places = places + spans.places
         yield Candidates(values, places, Choice(len(values), blocks))
 

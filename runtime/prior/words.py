@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from agentx.artifacts.arrays import Array
+from agentx.artifacts.arrays import Array, Arrays, locate
 from agentx.artifacts.records import Json
 from agentx.runtime.prior.linear import Block, code, codes, mix, table
 
@@ -23,6 +23,8 @@ _MAX_WORDS = 200
 _MAX_SPAN = 6
 _STOPS = set(".,;:!?\u3001\u3002")
 _PAD = 2
+CLASS_COUNTS = (128, 512, 2048)
+_CLASS_NAMES = [f"class {count} {place}" for count in CLASS_COUNTS for place in ("before", "first", "last", "after")]
 _NEAR = 6  # words before a span
 _OPENING = np.arange(-_NEAR, _MAX_SPAN + 1)[:, None]
 _CLOSING = np.arange(-1, 2)[:, None]
@@ -38,7 +40,7 @@ class Spans:
 
 
 class Words:
-    def __init__(self, request: str) -> None:
+    def __init__(self, request: str, lexicon: Arrays) -> None:
         request = request.lstrip()  # or the part that is read could hold no word
         found = list(_WORD.finditer(request, 0, 20 * _MAX_WORDS))[:_MAX_WORDS]
         self.request, self.texts = request, [word[0].casefold() for word in found]
@@ -53,6 +55,10 @@ class Words:
                 self.quotes[start, end] = quote[quote.lastindex or 0]
                 self.quoted[start:end] = True
         self.codes = codes("0" if text[0].isdigit() else text for text in self.texts)
+        rows, known = locate(lexicon["class_words"], self.codes.astype(np.uint32))
+        self._classes = np.full((len(CLASS_COUNTS), len(found) + 2), -2)
+        self.classes = self._classes[:, 1:-1]  # coarse to fine, x words
+        self.classes[:] = np.where(known, lexicon["classes"][rows].T, -1)
         self._around = np.concatenate([[1] * _PAD, self.codes, [2] * _PAD])
         self._shapes = np.concatenate([[1] * _PAD, codes(_shape(word[0]) for word in found), [2] * _PAD])
 
@@ -111,6 +117,7 @@ class Words:
             np.array([before, second_after, after, first, after, *shapes[2:]]),
         )
         names = ("two before", "two after", "around", "opening", "closing", "first shapes", "last shapes")
+        classes = self._classes[:, np.array([starts, starts + 1, ends, ends + 1])] * 4
         features: dict[str, ArrayLike] = {
             "kind": 0,
             "length": lengths * 4,
@@ -122,6 +129,7 @@ class Words:
             "second before": second_before,
             "second after": second_after,
             **dict(zip(names, pairs, strict=True)),
+            **dict(zip(_CLASS_NAMES, classes.reshape(len(_CLASS_NAMES), len(places)), strict=True)),
         }
         single = table(len(places), features)
         inside = (_OPENING[_NEAR:] < lengths) * (kind == 0) / np.sqrt(lengths)
