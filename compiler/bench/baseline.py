@@ -66,11 +66,11 @@ class Baseline:
     def plan(self, request: Trace, examples: int = 4, keep: bool = True) -> Plan:
         return self._plan(self.engine, request, examples, keep)
 
-    def prompt(self, request: Trace, examples: int = 4) -> tuple[list[int], list[Fragment], str | None]:
+    def prompt(self, request: Trace, examples: int = 4, skip: int = 0) -> tuple[list[int], list[Fragment], str | None]:
         """The prompt, the selected tools' grammar, and the empty plan if it is allowed."""
         renderer, selection = self.renderer, self._planner.knowledge.selector.select(request)
         selection.chances[-1] *= self._knows_empty
-        nearest = np.argsort(-self._examples.nearness(selection)[self._traced], kind="stable")[:examples]
+        nearest = np.argsort(-self._examples.nearness(selection)[self._traced], kind="stable")[skip : skip + examples]
         shown = [self._examples[self._traced[index]] for index in reversed(nearest)]
         question = renderer.request(request)
         room = self._context - len(renderer.static) - len(question)

@@ -10,6 +10,7 @@ import urllib.error
 import urllib.request
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Literal, TypeVar
 
 import msgspec
@@ -68,9 +69,9 @@ class Peer:
             raise InputError(f"{url}: the server has another model than the bundle. Start it with --model {model}")
         self._post("completion", {"prompt": baseline.renderer.static, "n_predict": 1}, _Completion)
 
-    def plan(self, request: Trace) -> Plan:
+    def plan(self, request: Trace, skip: int = 0) -> Plan:
         baseline, began = self._baseline, time.perf_counter()
-        prompt, fragments, nothing = baseline.prompt(request)
+        prompt, fragments, nothing = baseline.prompt(request, skip=skip)
         grammar = to_gbnf(fragments, nothing, baseline.has_references)
         job = {"prompt": prompt, "grammar": grammar, "n_predict": baseline.max_tokens + 1}
         asked = time.perf_counter()
@@ -116,8 +117,9 @@ def open_peer(
 
     def try_out(settings: Sequence[str]) -> None:
         with serve([*command, *settings]) as url:
-            peer = Peer(url, "", planner, baseline, stopwatch)
-            seconds[tuple(settings)] = sum(attempt(peer.plan, trace).seconds for trace in baseline.trials(_TRIALS))
+            # A trial is its own nearest example, and with its plan in the prompt, speculation would seem to pay.
+            plan = partial(Peer(url, "", planner, baseline, stopwatch).plan, skip=1)
+            seconds[tuple(settings)] = sum(attempt(plan, trace).seconds for trace in baseline.trials(_TRIALS))
 
     with progress.stage("Finding the server's best settings"):
         for settings in _ATTENTION:

@@ -16,7 +16,7 @@ _LEVELS = (0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97)
 _TRUST = 8.0  # the observations that a source's own claim is worth
 _MEMORY = 500.0  # observations, past which the oldest fade
 _SHARPNESS = 1.5
-_MIN_REST = 0.1
+_MIN_REST = 0.25
 _MIN_CLAIM = 0.04
 
 

@@ -1,5 +1,7 @@
 """Drafts from all the traces' plans: what followed the output's last tokens there, the nearest traces counting most."""
 
+import heapq
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -8,7 +10,7 @@ from agentx.artifacts.arrays import Array, Arrays
 from agentx.runtime.votes import END
 
 _DEPTH = 6  # tokens that a match can have
-_MAX_MATCHES = 400  # past it, only the longer matches are weighed
+_MAX_MATCHES = 128  # past it, only the longer matches are weighed, and then only a sample
 _SHARPNESS = 4.0  # of a match's weight in its trace's nearness
 _LENGTH_GAIN = 3.0  # and for each further token
 _DOUBT = 0.6  # after a match of one token
@@ -42,9 +44,11 @@ class SuffixDrafter:
             if low == high or (depth and end - start <= _MAX_MATCHES):
                 break
             start, end = low, high
-        lengths = np.logical_and.accumulate(before[:, start:end] == wanted[:, None]).sum(axis=0)
-        weights = _LENGTH_GAIN**lengths * np.exp(_SHARPNESS * self._nearness[self._index["examples"][start:end]])
-        tokens, places = np.unique(self._index["next"][start:end], return_inverse=True)
-        shares = np.bincount(places, weights) * (1 - _DOUBT / lengths.max()) / weights.sum()
-        best = np.argsort(-shares)[:_PROPOSALS]
-        return dict(zip(tokens[best].tolist(), shares[best].tolist(), strict=True))
+        found = slice(start, end, (end - start) // _MAX_MATCHES + 1)
+        lengths = np.logical_and.accumulate(before[:, found] == wanted[:, None]).sum(axis=0)
+        weights = _LENGTH_GAIN**lengths * np.exp(_SHARPNESS * self._nearness[self._index["examples"][found]])
+        votes: defaultdict[int, float] = defaultdict(float)
+        for token, weight in zip(self._index["next"][found].tolist(), weights.tolist(), strict=True):
+            votes[token] += weight
+        scale = (1 - _DOUBT / int(lengths.max())) / sum(votes.values())
+        return {token: scale * votes[token] for token in heapq.nlargest(_PROPOSALS, votes, votes.__getitem__)}

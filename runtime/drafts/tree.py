@@ -14,6 +14,7 @@ from agentx.runtime.votes import END
 _STEPS_A_TOKEN = 0.25  # where drafts go well; so each accepted token saves this share of a step's overhead too
 _PATIENCE = 4  # poor guesses past the best size, which may still fill a batch for nothing or reach the plan's end
 
+_HOPELESS = 0.6  # of the chance at which a guess would just pay, even against plain steps
 _Propose = Callable[[Sequence[int]], Sequence[Proposal]]
 
 
@@ -43,7 +44,7 @@ def grow(cursor: Cursor, propose: _Propose, curve: CostCurve, pending: int, size
     usual = min(step, curve.slope + _STEPS_A_TOKEN * (step - curve.slope))  # seconds a token
     nodes: list[Node] = []
     tokens, ending, best, best_pace, best_saving = 0.0, 0.0, 0, math.inf, -math.inf
-    for growth in islice(_likeliest_first(cursor, propose, branches), size + 1):
+    for growth in islice(_likeliest_first(cursor, propose, branches, _HOPELESS * curve.slope / step), size + 1):
         seconds = step + curve.cost(pending + len(nodes)) - curve.cost(pending)
         nodes.append(growth.node)
         tokens, ending = tokens + growth.chance, ending + growth.ending
@@ -55,7 +56,8 @@ def grow(cursor: Cursor, propose: _Propose, curve: CostCurve, pending: int, size
     return nodes[:best]
 
 
-def _likeliest_first(cursor: Cursor, propose: _Propose, branches: int) -> Iterator[_Growth]:
+def _likeliest_first(cursor: Cursor, propose: _Propose, branches: int, least: float) -> Iterator[_Growth]:
+    """A guess whose chance is under `least` may fill a batch, but nothing is guessed behind it."""
     parents: set[int] = set()
     order, size = count(), 0
     frontier = [(-1.0, next(order), END, -1, "", cursor)]
@@ -65,7 +67,8 @@ def _likeliest_first(cursor: Cursor, propose: _Propose, branches: int) -> Iterat
         if (parent in parents and leaves >= branches) or (source and not before.allows(token)):
             continue
         at, ending = before.after(token) if size else before, 0.0
-        proposals = propose(at.tokens) if (forced := at.forced()) is None else ()
+        forced = at.forced()
+        proposals = propose(at.tokens) if forced is None and -negative >= least else ()
         if forced is not None:
             heapq.heappush(frontier, (negative, next(order), forced, size, "", at))
         for each in proposals:

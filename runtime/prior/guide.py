@@ -15,6 +15,7 @@ from agentx.runtime.votes import END, NO_VOTES, Votes
 
 _REMEMBERED = 1024  # lines
 _NEGLIGIBLE = 0.003  # of the ways in which a line may still go
+_MINOR = 0.1  # of them, under which it is not worth forecasting the line after
 
 
 class _Line(NamedTuple):
@@ -41,11 +42,8 @@ class Guide:
     def __init__(self, forecast: Forecast, notation: Notation, cuts: Cuts) -> None:
         self._forecast, self._notation, self._cuts = forecast, notation, cuts
         # Drafting and verifying ask about the same places, and many places share a line.
-        self._votes, self._names, self._calls = (
-            cache(self._count_votes),
-            cache(self._list_names),
-            cache(self._list_calls),
-        )
+        self._votes, self._names = cache(self._count_votes), cache(self._list_names)
+        self._calls = cache(self._list_calls)
         self._reading, self._steps = cache(self._read), cache(self._next_steps)
 
     def votes(self, output: Sequence[int]) -> Votes:
@@ -58,10 +56,10 @@ class Guide:
             w for w in self._lines(done, line) if w.text.startswith(line) or (line.startswith(w.text) and not w.whole)
         ]
         least = _NEGLIGIBLE * sum(way.chance for way in ways)
+        ways = [way for way in ways if way.chance > least]
         shares: defaultdict[int, float] = defaultdict(float)
-        total = unsure = 0.0
-        for way in (way for way in ways if way.chance > least):
-            total += way.chance
+        total, unsure = sum(way.chance for way in ways), 0.0
+        for way in ways:
             last = self._cuts.of(way.text).get(len(line), END if way.whole and way.text == line else None)
             # A tokenizer may join the line's last characters with the newline.
             near_end = way.whole and last is not None and len(line) + len(self._cuts.pieces[last]) >= len(way.text)
@@ -69,10 +67,10 @@ class Guide:
             if last is None or going_on is None:
                 unsure += way.chance
             else:
-                ending = 1.0 if last == going_on else self._ending(done + way.text)
+                ending = None if last == going_on or way.chance < _MINOR * total else self._ending(done + way.text)
                 shares[last] += way.chance * (1.0 if ending is None else ending)
                 shares[going_on] += way.chance * (0.0 if ending is None else 1 - ending)
-        ending = self._ending(text) if line and unsure >= total / 100 else None
+        ending = self._ending(text) if line and unsure >= _MINOR * total else None
         if not total and ending is None:
             return NO_VOTES
         return Votes({token: share / total for token, share in shares.items() if share}, newline, ending)
