@@ -66,9 +66,9 @@ def tune(
         for count in () if job.exact or "examples" in job.style else sorted(set(_EXAMPLES) - {style.examples}):
             if (found := worth(candidate := replace(style, examples=count), design)) > best + _CLEARLY:
                 style, best = candidate, found
-    for name in [
-        name for name in CHOICES if name not in job.style and (name, style.quotations) != ("quotations", "whole")
-    ]:
+    # Whether quotations can be abridged is no matter of accuracy alone, so tuning may only switch that off.
+    fixed = {*job.style, *(() if style.abridged else ["quotations"])}
+    for name in [name for name in CHOICES if name not in fixed]:
         for candidate in [style.changed({name: value}) for value in CHOICES[name] if value != getattr(style, name)]:
             try:
                 design = design_of(candidate)

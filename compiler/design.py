@@ -26,7 +26,7 @@ from agentx.runtime.prompts import Renderer
 from agentx.runtime.splicing import rounded_bytes
 
 _POOL_TOKENS = 8000  # unless a budget is given: more take longer to compute than they give in accuracy
-_GAP = 0.8
+_GAP = 0.8  # of nearness, which goes up to 2: about what it means when no stored example has the right tools
 
 
 class Design:

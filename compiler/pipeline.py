@@ -63,23 +63,23 @@ def _compile(job: Job, corpus: Corpus, model: Model, weights: Blob, staging: Sta
     if job.tune:
         style = tune(job, style, design_of, lambda each: study_of(each.abridged), corpus.held, progress)
     with closing(design_of(style)) as design:
-        learnt = study_of(style.abridged)
-        choice = choose_layout(job, design, learnt, corpus.held, progress)
+        studied = study_of(style.abridged)
+        choice = choose_layout(job, design, studied, corpus.held, progress)
         if corpus.held:
-            learnt = study_with(corpus, style.abridged, title="Learning from the held-back ones too")
+            studied = study_with(corpus, style.abridged, title="Learning from the held-back ones too")
         layout, states = choice.layout, None
         if design.engine.capabilities.kv_layout:
             staging.reserve(design.size(layout))
             layout, states = stock(design, layout, corpus.examples, progress)
         else:
             _log.warning("%s: this kind of model's KV cannot be stored, so each start computes it", job.model)
-        return _manifest(job, design, learnt, choice, layout, states, weights, staging)
+        return _manifest(job, design, studied, choice, layout, states, weights, staging)
 
 
 def _manifest(
     job: Job,
     design: Design,
-    learnt: Study,
+    studied: Study,
     choice: Choice,
     layout: Layout,
     states: Arrays | None,
@@ -98,11 +98,11 @@ def _manifest(
         model=weights,
         tools=tools,
         grammars=staging.add(msgspec.json.encode(design.fragments)),
-        selector=staging.add(pack_arrays(learnt.learnt.selector)),
-        examples=staging.add(pack_arrays(learnt.learnt.index)),
+        selector=staging.add(pack_arrays(studied.learnt.selector)),
+        examples=staging.add(pack_arrays(studied.learnt.index)),
         drafts=staging.add(pack_arrays(suffix_index(design.plans) | (result.rates if result else Rates()).arrays())),
         states=staging.add(pack_arrays(states)) if states else None,
-        prior=staging.add(pack_arrays(learnt.prior)) if learnt.prior else None,
+        prior=staging.add(pack_arrays(studied.prior)) if studied.prior else None,
         style=asdict(design.style),
         wording=design.wording,
         settings=replace(design.settings, model_weight=result.weight) if result else design.settings,

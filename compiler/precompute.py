@@ -11,7 +11,7 @@ from agentx.artifacts.manifest import Blob, Pool
 from agentx.artifacts.writer import Staging
 from agentx.runtime.drafts.states import unit_states
 from agentx.runtime.engines.base import KV, MAX_STATES, Engine
-from agentx.runtime.prefixes import pack_piece
+from agentx.runtime.prefixes import pack_piece, prefill
 from agentx.runtime.splicing import round_kv, splice
 
 _BATCH = MAX_STATES  # fixed, since the last bits of the KV depend on how tokens are batched
@@ -51,8 +51,7 @@ class Shelf:
     def hold(self, edges: Sequence[Sequence[int]]) -> None:
         """Have the engine hold this path and nothing else."""
         if edges and not self._engine.capabilities.kv_layout:
-            self._engine.truncate(0)
-            self._engine.feed([token for edge in edges for token in edge])
+            prefill(self._engine, [token for edge in edges for token in edge])
             return
         pieces = [self.piece(edges[: depth + 1]) for depth in range(len(edges))]
         kept = sum(map(eq, pieces, self._held))  # a piece's KV depends on all before it, so none is equal past a miss

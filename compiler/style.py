@@ -65,9 +65,8 @@ def default_style(tools: Sequence[Tool], corpus: Corpus) -> Style:
     """The fewest tokens where a prior and examples make up for them, and else what a model needs no teaching for."""
     if not corpus.has_prior:
         return PLAIN
-    return Style(
-        "short", "names", "terse", "abridged" if _copy_quotations(tools, corpus.traces) else "whole", _EXAMPLES
-    )
+    quotations = "abridged" if _copy_quotations(tools, corpus.traces) else "whole"
+    return Style("short", "names", "terse", quotations, _EXAMPLES)
 
 
 def word(
@@ -102,11 +101,8 @@ def _copy_quotations(tools: Sequence[Tool], traces: Sequence[Trace]) -> bool:
     )
     checker = CallChecker(tools)
     fitting = not any(checker.fault(short.calls) for _, short in pairs)
-    return (
-        fitting
-        and copied >= max(_MIN_QUOTING, _MIN_COPIED * len(pairs))
-        and taken_apart <= _MAX_TAKEN_APART * len(pairs)
-    )
+    often = copied >= max(_MIN_QUOTING, _MIN_COPIED * len(pairs))
+    return fitting and often and taken_apart <= _MAX_TAKEN_APART * len(pairs)
 
 
 def _line(tool: Tool, spelling: Spelling, described: bool) -> str:

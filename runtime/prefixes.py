@@ -41,6 +41,12 @@ def keep_shared(engine: Engine, tokens: Sequence[int]) -> None:
     engine.truncate(shared)
 
 
+def prefill(engine: Engine, tokens: Sequence[int]) -> None:
+    """Have the engine hold these tokens and nothing else."""
+    keep_shared(engine, [*tokens, -1])
+    engine.feed(tokens[len(engine.held) :])
+
+
 class PrefixStore:
     """The bundle's KV. Where that does not fit the running engine, KV that this machine computes and keeps."""
 
@@ -65,9 +71,8 @@ class PrefixStore:
             stop = min(end, len(tokens) - 1)
             if held < stop:
                 if arrays := self._find(self._layout.prefixes[path[depth]].kv, edges[: depth + 1]):
-                    engine.load(
-                        tokens[held:stop], KV(arrays["keys"], arrays["values"]).span(held - start, stop - start)
-                    )
+                    kv = KV(arrays["keys"], arrays["values"])
+                    engine.load(tokens[held:stop], kv.span(held - start, stop - start))
                     cached += stop - held
                 else:
                     engine.feed(tokens[held:stop])

@@ -6,6 +6,7 @@ A quotation is mostly copied into an argument, so the model would pay for each o
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 from agentx.artifacts import references
 from agentx.artifacts.records import Call, Json, Trace
@@ -14,7 +15,9 @@ from agentx.runtime.prior.words import QUOTED
 _MARK = "..."
 _LONG = 6  # words
 _KEPT = 2
-_MAX_CHARACTERS = 20_000  # of a request; what lies behind them stays whole
+# What lies behind these in a request stays whole.
+_MAX_CHARACTERS = 20_000
+_MAX_QUOTATIONS = 50
 _WORD = re.compile(r"\S+")
 
 
@@ -22,7 +25,7 @@ class Abridgement:
     def __init__(self, request: str) -> None:
         self._wholes: dict[str, str] = {}  # by their short forms
         parts, done = [], 0
-        for quote in QUOTED.finditer(request, 0, _MAX_CHARACTERS):
+        for quote in islice(QUOTED.finditer(request, 0, _MAX_CHARACTERS), _MAX_QUOTATIONS):
             start, end = quote.span(quote.lastindex or 0)
             # A request that is one quotation and nothing else says there what to do.
             if quote[0] != request.strip() and (short := self._short(request[start:end], request)):
@@ -32,18 +35,26 @@ class Abridgement:
         self.request = "".join(parts) + request[done:]
 
     def shorten(self, trace: Trace) -> Trace:
-        shorts = {whole: short for short, whole in self._wholes.items()}
-        return replace(trace, request=self.request, calls=_swap(trace.calls, shorts))
+        wholes = sorted(self._wholes.items(), key=lambda item: -len(item[1]))
+        calls = _swap(trace.calls, [(re.escape(whole), short) for short, whole in wholes])
+        return replace(trace, request=self.request, calls=calls)
 
     def restore(self, calls: Sequence[Call]) -> tuple[Call, ...]:
-        return _swap(calls, self._wholes)
+        """Also where the model changed a short form's case, or gave it as a whole value without its mark."""
+        swaps = []
+        for short, whole in sorted(self._wholes.items(), key=lambda item: -len(item[0])):
+            words = re.escape(short.removesuffix(_MARK))
+            bare = rf"|\A{words}\.*\Z" if len(re.findall(words, self.request, re.IGNORECASE)) == 1 else ""
+            swaps.append((f"(?i:{re.escape(short)}{bare})", whole))
+        return _swap(calls, swaps)
 
     def _short(self, whole: str, request: str) -> str | None:
         """The fewest first words that tell it from the other quotations, and from all that the request says itself."""
         ends = [word.end() for word in _WORD.finditer(whole)]
         for end in ends[_KEPT - 1 : _LONG - 2] if len(ends) >= _LONG else ():
             short = whole[:end] + _MARK
-            if short not in request and self._wholes.get(short, whole) == whole:
+            rivals = [other for known, other in self._wholes.items() if known.casefold() == short.casefold()]
+            if short.casefold() not in request.casefold() and set(rivals) <= {whole}:
                 return short
         return None
 
@@ -52,13 +63,16 @@ def abridge(trace: Trace) -> Trace:
     return Abridgement(trace.request).shorten(trace)
 
 
-def _swap(calls: Sequence[Call], texts: dict[str, str]) -> tuple[Call, ...]:
-    if not texts:
+def _swap(calls: Sequence[Call], swaps: Sequence[tuple[str, str]]) -> tuple[Call, ...]:
+    """Each swap is a pattern and the text for it."""
+    if not swaps:
         return tuple(calls)
-    pattern = re.compile("|".join(map(re.escape, sorted(texts, key=len, reverse=True))))
+    pattern = re.compile("|".join(f"({wanted})" for wanted, _ in swaps))
 
     def leaf(value: Json) -> Json:
-        return pattern.sub(lambda found: texts[found[0]], value) if isinstance(value, str) else value
+        return (
+            pattern.sub(lambda found: swaps[(found.lastindex or 0) - 1][1], value) if isinstance(value, str) else value
+        )
 
     return tuple(
         Call(call.name, references.encode(references.map_leaves(references.decode(call.arguments, n), leaf), n))

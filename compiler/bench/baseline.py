@@ -4,7 +4,6 @@ The tool list's KV is kept, the nearest examples and the request are prefilled, 
 step under a grammar of the selected tools. That is what a running llama-server gives.
 """
 
-from collections.abc import Sequence
 from functools import partial
 from time import perf_counter
 
@@ -25,7 +24,7 @@ from agentx.runtime.grammar import Grammar
 from agentx.runtime.notation import Notation
 from agentx.runtime.planner import Planner
 from agentx.runtime.plans import Plan
-from agentx.runtime.prefixes import keep_shared
+from agentx.runtime.prefixes import keep_shared, prefill
 from agentx.runtime.prompts import Renderer
 from agentx.runtime.spelling import CALLS, spell_exactly
 
@@ -61,7 +60,7 @@ class Baseline:
 
     def reset(self) -> None:
         """Hold the tool list's KV and nothing else."""
-        _hold(self.engine, self.renderer.static)
+        prefill(self.engine, self.renderer.static)
 
     def plan(self, request: Trace, examples: int = 4, keep: bool = True) -> Plan:
         return self._plan(self.engine, request, examples, keep)
@@ -102,14 +101,9 @@ class Baseline:
         seconds = dict.fromkeys(engines, 0.0)
         for trace in self.trials(_TRIALS):
             for mode, engine in engines.items():
-                _hold(engine, self.renderer.static)
+                prefill(engine, self.renderer.static)
                 seconds[mode] += attempt(partial(self._plan, engine), trace).seconds
         best = min(engines, key=seconds.__getitem__)
         for mode in engines.keys() - {best}:
             engines[mode].close()
         return best, engines[best]
-
-
-def _hold(engine: Engine, tokens: Sequence[int]) -> None:
-    keep_shared(engine, [*tokens, 0])
-    engine.feed(tokens[len(engine.held) :])

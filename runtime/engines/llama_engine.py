@@ -16,6 +16,7 @@ from agentx.artifacts.errors import InputError, PlanError
 from agentx.runtime.engines.base import KV, MAX_STATES, MAX_TREE, Capabilities
 from agentx.runtime.engines.llama_library import as_half, last_error, llama
 from agentx.runtime.engines.llama_state import StateFormat
+from agentx.runtime.engines.llama_tree import Tree
 
 _MAIN, _SCRATCH = 0, 1
 _DECODE = 1
@@ -47,7 +48,7 @@ class LlamaEngine:
         self._memory = llama.llama_get_memory(self._context)
         self._vocabulary = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))
         self.held: list[int] = []
-        self._tree: _Tree | None = None
+        self._tree: Tree | None = None
         self._first = 0  # the index, among the tokens last given, of the last batch's first
         self._layer = int(_STATE_DEPTH * llama.llama_model_n_layer(model))
         if states := _architecture(model) in _GIVE_STATES:
@@ -77,7 +78,7 @@ class LlamaEngine:
     def verify(self, tokens: Sequence[int], parents: Sequence[int], outputs: Sequence[int]) -> Array:
         first = max(0, min(len(tokens) - MAX_TREE - 1, (len(tokens) - 1) // _BATCH * _BATCH))
         self.feed(tokens[:first])
-        tree = _Tree(tokens[first:], [parent - first for parent in parents[first:]])
+        tree = Tree(tokens[first:], [parent - first for parent in parents[first:]])
         for sequence in range(1, tree.branches):
             llama.llama_memory_seq_cp(self._memory, _MAIN, sequence, -1, -1)
         self._tree, self._first = tree, first
@@ -135,7 +136,7 @@ class LlamaEngine:
         self.held.clear()
         self._tree = None
 
-    def _process(self, tokens: Sequence[int], outputs: Sequence[int], tree: "_Tree | None" = None) -> Array:
+    def _process(self, tokens: Sequence[int], outputs: Sequence[int], tree: Tree | None = None) -> Array:
         batch, position = self._batch, llama.llama_pos()
         llama.llama_batch_ext_clear(batch)
         for index, token in enumerate(tokens):
@@ -171,29 +172,6 @@ class LlamaEngine:
         state = self._state(0, 2)
         self._clear()
         return StateFormat.learn(state)
-
-
-class _Tree:
-    """Each leaf has a sequence, and a token is in those of all the leaves under it."""
-
-    def __init__(self, tokens: Sequence[int], parents: Sequence[int]) -> None:
-        self.tokens, self._parents = tokens, parents
-        self.depths: list[int] = []
-        for parent in parents:
-            self.depths.append(0 if parent < 0 else self.depths[parent] + 1)
-        leaves = sorted(set(range(len(tokens))) - set(parents))
-        self.branches = len(leaves)
-        self.sequences: list[list[int]] = [[] for _ in tokens]
-        for sequence, leaf in enumerate(leaves):
-            for index in self.path(leaf):
-                self.sequences[index].append(sequence)
-
-    def path(self, last: int) -> list[int]:
-        path = []
-        while last >= 0:
-            path.append(last)
-            last = self._parents[last]
-        return path[::-1]
 
 
 def _architecture(model: Any) -> bytes:

@@ -11,7 +11,9 @@ from agentx.runtime import load
 from agentx.runtime.quotations import Abridgement, abridge
 from workloads import ROOMS, tool, trace
 
-QUOTATIONS = st.lists(st.sampled_from(["we", "go", "$1", "go...", "\\1", "é"]), min_size=1, max_size=8).map(" ".join)
+QUOTATIONS = st.lists(st.sampled_from(["we", "We", "go", "$1", "go...", "\\1", "é"]), min_size=1, max_size=8).map(
+    " ".join
+)
 LONG = "the old ferry leaves at noon, if the fog lifts"
 
 
@@ -27,6 +29,15 @@ def test_abridged_values_come_back_whole_however_alike_they_start(quotations, ar
 @pytest.mark.parametrize("request_text", [f'"{LONG}"', 'say "good night to you all"', f"it's {LONG}, isn't it"])
 def test_a_quoted_request_a_short_quotation_and_apostrophes_stay_whole(request_text):
     assert Abridgement(request_text).request == request_text
+
+
+@pytest.mark.parametrize(
+    ("around", "written", "wanted"),
+    [("", "The old...", LONG), ("", "the old", LONG), ("to the old man", "the old", "the old"), ("", "the", "the")],
+)
+def test_a_short_form_that_the_model_changed_a_little_is_still_made_whole(around, written, wanted):
+    restored = Abridgement(f'say "{LONG}" {around}').restore([Call("say", {"text": written})])
+    assert restored == (Call("say", {"text": wanted}),)
 
 
 def notes(value):

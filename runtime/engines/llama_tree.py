@@ -1,0 +1,26 @@
+"""A tree of tokens as llama.cpp's sequences."""
+
+from collections.abc import Sequence
+
+
+class Tree:
+    """Each leaf has a sequence, and a token is in those of all the leaves under it."""
+
+    def __init__(self, tokens: Sequence[int], parents: Sequence[int]) -> None:
+        self.tokens, self._parents = tokens, parents
+        self.depths: list[int] = []
+        for parent in parents:
+            self.depths.append(0 if parent < 0 else self.depths[parent] + 1)
+        leaves = sorted(set(range(len(tokens))) - set(parents))
+        self.branches = len(leaves)
+        self.sequences: list[list[int]] = [[] for _ in tokens]
+        for sequence, leaf in enumerate(leaves):
+            for index in self.path(leaf):
+                self.sequences[index].append(sequence)
+
+    def path(self, last: int) -> list[int]:
+        path = []
+        while last >= 0:
+            path.append(last)
+            last = self._parents[last]
+        return path[::-1]
