@@ -67,7 +67,9 @@ class Peer:
         ):
             model = planner.bundle.path(planner.bundle.manifest.model)
             raise InputError(f"{url}: the server has another model than the bundle. Start it with --model {model}")
-        self._post("completion", {"prompt": baseline.renderer.static, "n_predict": 1}, _Completion)
+        # With a grammar, since some servers fail a reply that ends in half a character.
+        job = {"prompt": baseline.renderer.static, "n_predict": 1, "grammar": 'root ::= "a"'}
+        self._post("completion", job, _Completion)
 
     def plan(self, request: Trace, skip: int = 0) -> Plan:
         baseline, began = self._baseline, time.perf_counter()
