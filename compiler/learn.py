@@ -57,7 +57,7 @@ def learn(tools: Sequence[Tool], examples: Sequence[Trace], folds: bool) -> Lear
     selector = {"features": features, "idf": idf} | _fit(matrix, labels)
     parts = np.append(np.arange(len(examples)) % FOLDS, [-1] * len(tools))
     unseen = np.zeros(labels.shape, np.float32)
-    for fold in range(FOLDS * folds):
+    for fold in range(FOLDS) if folds else ():
         fitted = _fit(matrix[parts != fold], labels[parts != fold])
         unseen[parts == fold] = expit(matrix[parts == fold] @ fitted["weights"].astype(np.float32) + fitted["bias"])
     vectors = matrix[: len(examples)]

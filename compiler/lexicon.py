@@ -10,20 +10,20 @@ import gguf
 import numpy as np
 
 from agentx.artifacts.arrays import Array, Arrays
+from agentx.runtime.features import FIRST_UNSPACED
 from agentx.runtime.prior.linear import code
 from agentx.runtime.prior.words import CLASS_COUNTS
 
 _MAX_WORDS = 32_000  # the first tokens, which are the commonest
 _DIMENSIONS = 384
 _ROUNDS = 8
-_FIRST_UNSPACED = "\u0e00"
 
 
 def word_classes(model: Path, pieces: Sequence[bytes]) -> Arrays:
     tokens: dict[int, int] = {}  # by their words' hashes
     for token, piece in enumerate(pieces):
         text = piece.decode(errors="replace")
-        whole = text.startswith(" ") or (len(text) == 1 and text >= _FIRST_UNSPACED)
+        whole = text.startswith(" ") or (len(text) == 1 and text >= FIRST_UNSPACED)
         if whole and text.strip().isalpha() and len(tokens) < _MAX_WORDS:
             tokens.setdefault(code(text.strip().casefold()), token)
     tensor = next((each for each in gguf.GGUFReader(model).tensors if each.name == "token_embd.weight"), None)

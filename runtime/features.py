@@ -14,7 +14,7 @@ from agentx.artifacts.arrays import Array, locate
 from agentx.artifacts.records import Trace
 
 _WORDS = re.compile(r"\w+|[^\w\s]")
-_FIRST_UNSPACED = "\u0e00"  # Thai; Lao, Khmer, Chinese and Japanese come after it
+FIRST_UNSPACED = "\u0e00"  # Thai; Lao, Khmer, Chinese and Japanese come after it
 _HISTORY_TURNS = 2
 _HISTORY_WEIGHT = 0.3
 _MAX_CHARACTERS = 2000
@@ -46,6 +46,6 @@ def _weights(text: str) -> dict[int, float]:
     features = [f"w{word}" for word in words] + [f"p{first} {second}" for first, second in pairwise(words)]
     for word in words:
         padded = f" {word} "
-        for size in (1, 2, 3) if max(word) >= _FIRST_UNSPACED else (4,):
+        for size in (1, 2, 3) if max(word) >= FIRST_UNSPACED else (4,):
             features += [f"c{padded[start : start + size]}" for start in range(len(padded) - size + 1)]
     return {zlib.crc32(feature.encode()): 1 + math.log(count) for feature, count in Counter(features).items()}

@@ -53,7 +53,7 @@ class Blend:
     """Drafters are asked only where the prior leaves room, since its votes also steer the choice."""
 
     def __init__(self, votes: Callable[[Sequence[int]], Votes], drafters: Mapping[str, Drafter], rates: Rates) -> None:
-        self._votes, self._drafters, self.rates = votes, drafters, rates
+        self._votes, self._drafters, self._rates = votes, drafters, rates
         self.seconds = dict.fromkeys(drafters, 0.0)
 
     def propose(self, output: Sequence[int]) -> list[Proposal]:
@@ -74,5 +74,5 @@ class Blend:
         for token, part in parts.items():
             if (claim := part.get("prior", 0.0) + room * (1 - misses.get(token, 1.0))) >= _MIN_CLAIM:
                 source = max(part, key=part.__getitem__)
-                proposals.append(Proposal(token, claim, self.rates.calibrate(source, claim), source))
+                proposals.append(Proposal(token, claim, self._rates.calibrate(source, claim), source))
         return proposals

@@ -107,7 +107,7 @@ def _likely(chances: Array, required: bool) -> list[tuple[int, float]]:
     """The few likely candidates. The others count as unknown, or absence would gain from their loss."""
     chances[ABSENT] *= not required
     chances /= chances.sum() + 1e-30
-    best = (-chances).argsort(kind="stable")[:_VALUES].tolist()
+    best = greatest(chances, _VALUES).tolist()
     shares = {index: float(chances[index]) for index in (ABSENT, *best) if index != UNKNOWN}
     shares = {index: share for index, share in shares.items() if share >= _MIN_SHARE}
     return [*shares.items(), (UNKNOWN, max(1 - sum(shares.values()), 1e-9))]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agentx.artifacts.arrays import Array
+from agentx.artifacts.arrays import Array, greatest
 from agentx.runtime.prior.linear import Block, Choice, code, mix, table
 from agentx.runtime.prior.reading import STRONG, Reading
 
@@ -32,7 +32,7 @@ def step_choice(
     votes = _votes(done, neighbours, end)
     strength = reading.cues.max(axis=0)
     promise = (chances + votes[0] + votes[1] + strength)[tools]
-    labels = np.concatenate([np.sort(tools[(-promise).argsort(kind="stable")[:_MAX_CANDIDATES]]), [end]])
+    labels = np.concatenate([np.sort(tools[greatest(promise, _MAX_CANDIDATES)]), [end]])
     uses = np.array([*(min(done.count(label), 2) for label in labels[:-1].tolist()), 3 + bool(done)])
     cues, strength, chance, (exact, loose) = (
         reading.cues[:, labels],
