@@ -21,6 +21,7 @@ from agentx.compiler.style import Style, word
 from agentx.compiler.template import read_template
 from agentx.runtime.engines.base import Model
 from agentx.runtime.fragments import compile_fragment
+from agentx.runtime.grammar import Grammar, Vocabulary
 from agentx.runtime.notation import Notation
 from agentx.runtime.prompts import Renderer
 from agentx.runtime.splicing import rounded_bytes
@@ -49,6 +50,11 @@ class Design:
         self._per_token = self.engine.capabilities.kv_bytes_per_token
         self.budget = budget.default_budget(self._per_token) if job.budget is None else job.budget
         self._spare = budget.spare_bytes(self.budget, self._per_token, self._static)
+
+    @cached_property
+    def grammar(self) -> Grammar:
+        vocabulary = Vocabulary(self.model.tokenizer, self.model.facts.stops)
+        return Grammar(vocabulary, self.fragments, self.wording.syntax.nothing)
 
     def exact(self, study: Study) -> Layout:
         """Clusters' examples in a trie."""

@@ -21,7 +21,7 @@ from agentx.compiler.study import Study
 from agentx.runtime.briefing import Brief, Briefer
 from agentx.runtime.drafts.blend import Blend, Proposal, Rates
 from agentx.runtime.drafts.suffixes import suffix_index
-from agentx.runtime.grammar import Cursor, Grammar, Vocabulary
+from agentx.runtime.grammar import Cursor
 from agentx.runtime.votes import END
 
 _WEIGHTS = (MODEL_WEIGHT, 0.15, 0.5, 0.75, 1.0)  # of the model; the first stays unless another is clearly better
@@ -45,7 +45,6 @@ def try_out(
     design: Design, study: Study, layout: Layout, held: Sequence[Trace], examples: int, advance: Callable[[int], None]
 ) -> Result:
     model, renderer = design.model, design.renderer
-    grammar = Grammar(Vocabulary(model.tokenizer, model.facts.stops), design.fragments, design.wording.syntax.nothing)
     tables, settings = suffix_index(design.plans[: len(study.labels)]), replace(design.settings, spliced=examples)
     briefer = Briefer(study.knowledge, layout, settings, renderer, model, tables)
     margins, costs, seen = np.full((len(held), len(_WEIGHTS)), _LOST), [], list[tuple[list[Proposal], Array]]()
@@ -62,7 +61,7 @@ def try_out(
             batch = prompt.tokens[prompt.fresh :] + plan
             costs.append(len(batch) * (1 + len(prompt.tokens) / _CONTEXT_DOUBLING))
             logits = design.engine.feed(batch, range(len(batch) - len(plan) - 1, len(batch)))
-            margins[number] = _follow(brief, grammar.start(), plan, logits, seen)
+            margins[number] = _follow(brief, design.grammar.start(), plan, logits, seen)
         advance(1)
     promise = (0.5 + 0.5 * np.tanh(margins / _SOFTNESS / 2)).mean(axis=0)
     best = int(promise.argmax()) if promise.max() > promise[0] + _CLEARLY else 0
