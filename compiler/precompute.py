@@ -12,7 +12,7 @@ from agentx.artifacts.writer import Staging
 from agentx.runtime.drafts.states import unit_states
 from agentx.runtime.engines.base import KV, MAX_STATES, Engine
 from agentx.runtime.prefixes import pack_piece, prefill
-from agentx.runtime.splicing import round_kv, splice
+from agentx.runtime.splicing import Splicer, round_kv
 
 _BATCH = MAX_STATES  # fixed, since the last bits of the KV depend on how tokens are batched
 
@@ -26,6 +26,7 @@ class Shelf:
         self._engine, self._staging, self._weights = engine, staging, weights
         self._blobs: dict[tuple[tuple[_Tokens, ...], int], Blob] = {}
         self._states: dict[Blob, Array] = {}
+        self._splicer = Splicer()
         self._held: list[Blob] = []  # the exact pieces with which the engine's tokens start
 
     def piece(self, edges: Sequence[Sequence[int]], bits: int = 16) -> Blob:
@@ -65,7 +66,8 @@ class Shelf:
         pieces = [self._arrays(self.piece([static, example], pool.bits)) for example in examples]
         self.hold([static])
         if pieces:
-            self._engine.load([token for example in examples for token in example], splice(pieces, pool.rotation))
+            kv = self._splicer.splice(pieces, pool.rotation)
+            self._engine.load([token for example in examples for token in example], kv)
 
     def sample(self) -> KV:
         """One token's KV, for its shape."""

@@ -15,7 +15,7 @@ from agentx.artifacts.cache import cache_path, digest_of, remember
 from agentx.artifacts.errors import BundleError
 from agentx.artifacts.manifest import Blob, Fingerprint, Template
 from agentx.runtime.engines.base import KV, Capabilities, Engine, Model
-from agentx.runtime.splicing import round_kv, splice
+from agentx.runtime.splicing import Splicer, round_kv
 from agentx.runtime.weaver import PromptWeaver
 
 _log = logging.getLogger("agentx")
@@ -55,7 +55,7 @@ class PrefixStore:
         self._layout = bundle.manifest.layout
         self._in_memory: dict[Path, Arrays] = {}
         self._exact = sys.maxsize  # the engine's tokens from here on may be spliced, so no other prompt can share them
-        self._warned = False
+        self._warned, self._splicer = False, Splicer()
         stored = bundle.manifest.fingerprint
         self._misfits = [name for name in stored.__struct_fields__ if getattr(stored, name) != getattr(running, name)]
 
@@ -102,7 +102,7 @@ class PrefixStore:
             pieces.append(arrays)
         engine.truncate(len(static))
         self._exact = len(static)
-        engine.load([token for tokens in examples for token in tokens], splice(pieces, pool.rotation))
+        engine.load([token for tokens in examples for token in tokens], self._splicer.splice(pieces, pool.rotation))
         return cached
 
     def _find(self, blob: Blob | None, edges: Sequence[list[int]], bits: int = 16) -> Arrays | None:

@@ -30,16 +30,30 @@ def rounded_bytes(like: KV, bits: int) -> tuple[int, int]:
     return -(-layers * (key_width + value_width) * bits // 8) + scales, 4 * layers * key_width
 
 
-def splice(pieces: Sequence[Arrays], rotation: Rotation) -> KV:
-    """The pieces one after another, as float32. The first stays where it was computed."""
-    keys, values, shift = [], [], 0
-    for piece in pieces:
-        tokens, (layers, _, width) = len(piece["tokens"]), piece["key_lows"].shape
-        keys.append(rotate(_unround(piece, "key", (layers, tokens, width)), rotation, shift))
-        grouped = _unround(piece, "value", (*piece["value_lows"].shape[:2], -1, tokens))
-        values.append(grouped.reshape(layers, -1, tokens))
-        shift += tokens
-    return KV(np.concatenate(keys, axis=1), np.concatenate(values, axis=2))
+class Splicer:
+    """Unpacks into memory that it keeps, since the page faults of fresh memory cost more than the arithmetic."""
+
+    def __init__(self) -> None:
+        self._room = np.empty(0, np.float32)
+
+    def splice(self, pieces: Sequence[Arrays], rotation: Rotation) -> KV:
+        """The pieces one after another, as float32 and valid until the next call. The first stays where it was."""
+        (layers, _, width), groups = pieces[0]["key_lows"].shape, pieces[0]["value_lows"].shape[1]
+        # Tokens are the values' last axis, so these are joined first: numpy is slow on short rows.
+        codes = np.concatenate([_codes(p, "value").reshape(layers, groups, -1, len(p["tokens"])) for p in pieces], 3)
+        steps, lows = (np.concatenate([p[name] for p in pieces], 3) for name in ("value_steps", "value_lows"))
+        tokens = codes.shape[3]
+        if len(self._room) < (size := codes.size + layers * tokens * width):
+            self._room = np.empty(size, np.float32)
+        values, keys = self._room[: codes.size], self._room[codes.size : size].reshape(layers, tokens, width)
+        _unround(codes, steps, lows, values.reshape(codes.shape))
+        start = 0
+        for piece in pieces:
+            own = keys[:, start : start + len(piece["tokens"])]
+            _unround(_codes(piece, "key").reshape(own.shape), piece["key_steps"], piece["key_lows"], own)
+            rotate(own, rotation, start)
+            start += own.shape[1]
+        return KV(keys, values.reshape(layers, -1, tokens))
 
 
 def rotate(keys: Array, rotation: Rotation, shift: int) -> Array:
@@ -64,12 +78,12 @@ def _round(name: str, array: Array, axis: int, bits: int) -> dict[str, Array]:
     return {f"{name}_codes_{bits}": packed, f"{name}_lows": lows.astype(np.float16), f"{name}_steps": steps}
 
 
-def _unround(piece: Arrays, name: str, shape: tuple[int, ...]) -> Array:
-    if (packed := piece.get(f"{name}_codes_4")) is None:
-        array = piece[f"{name}_codes_8"].astype(np.float32)
-    else:
-        array = np.concatenate([packed & 15, packed >> 4], dtype=np.float32)
-    array = array.reshape(shape)
-    array *= piece[f"{name}_steps"].astype(np.float32)
-    array += piece[f"{name}_lows"].astype(np.float32)
-    return array
+def _codes(piece: Arrays, name: str) -> Array:
+    packed = piece.get(f"{name}_codes_4")
+    return piece[f"{name}_codes_8"] if packed is None else np.concatenate([packed & 15, packed >> 4])
+
+
+def _unround(codes: Array, steps: Array, lows: Array, target: Array) -> None:
+    target[...] = codes
+    target *= steps.astype(np.float32)
+    target += lows.astype(np.float32)

@@ -12,7 +12,7 @@ from agentx.compiler import build
 from agentx.runtime import load
 from agentx.runtime.agent import open_planner
 from agentx.runtime.engines.base import KV
-from agentx.runtime.splicing import rotate, round_kv, rounded_bytes, splice
+from agentx.runtime.splicing import Splicer, rotate, round_kv, rounded_bytes
 from agentx.runtime.weaver import PromptWeaver
 
 STILL = Rotation(1, (0.0,) * 16)
@@ -25,9 +25,23 @@ def test_rounded_kv_comes_back_within_half_a_step_in_the_size_that_was_budgeted(
     pieces = [round_kv(kv, bits) for kv in kvs]
     per_token, per_example = rounded_bytes(kvs[0], bits)
     assert sum(array.nbytes for array in pieces[0].values()) == per_example + lengths[0] * per_token
-    back = splice([piece | {"tokens": np.zeros(n)} for piece, n in zip(pieces, lengths, strict=True)], STILL)
+    back = Splicer().splice([piece | {"tokens": np.zeros(n)} for piece, n in zip(pieces, lengths, strict=True)], STILL)
     np.testing.assert_allclose(back.keys, np.concatenate([kv.keys for kv in kvs], 1), atol=1.1 / (2**bits - 1))
     np.testing.assert_allclose(back.values, np.concatenate([kv.values for kv in kvs], 2), atol=1.1 / (2**bits - 1))
+
+
+@given(st.sampled_from([1, 4]), st.lists(st.lists(st.integers(1, 9), min_size=1, max_size=3), min_size=2, max_size=3))
+def test_each_piece_moves_to_its_place_whatever_was_spliced_before(stride, requests):
+    random, splicer, rotation = np.random.default_rng(0), Splicer(), Rotation(stride, tuple(np.linspace(0.1, 1, 16)))
+    for lengths in requests:
+        kvs = [KV(random.normal(size=(3, n, 32)), random.normal(size=(3, 32, n))) for n in lengths]
+        pieces = [round_kv(kv, 4) | {"tokens": np.zeros(n)} for kv, n in zip(kvs, lengths, strict=True)]
+        together, start = splicer.splice(pieces, rotation), 0
+        for piece, length in zip(pieces, lengths, strict=True):
+            alone, own = Splicer().splice([piece], rotation), together.span(start, start + length)
+            np.testing.assert_allclose(own.keys, rotate(alone.keys, rotation, start), atol=1e-5)
+            np.testing.assert_array_equal(own.values, alone.values)
+            start += length
 
 
 def test_pairs_can_be_neighbours_or_half_a_head_apart():
