@@ -96,6 +96,6 @@ def test_the_bundle_records_how_both_kinds_of_prompt_did(bundle, spliced):
 @pytest.mark.parametrize("harm", [False, True])
 def test_splicing_is_used_only_where_accuracy_holds(home, gguf, tmp_path, monkeypatch, harm):
     if harm:
-        monkeypatch.setattr("agentx.runtime.splicing.rotate", lambda keys, *_: keys * np.nan)
+        monkeypatch.setattr("agentx.runtime.splicing.rotate", lambda keys, *_: keys.fill(np.nan))
     manifest = Bundle(build(**home, model=gguf, out=tmp_path / "out")).manifest
     assert (manifest.layout.pool is None) == (manifest.comparison.spliced < manifest.comparison.exact) == harm
