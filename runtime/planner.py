@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import closing
+from copy import copy
 from time import perf_counter
 
 from msgspec.structs import replace
@@ -49,13 +50,12 @@ class Planner:
         self.vocabulary = Vocabulary(model.tokenizer, model.facts.stops)
         self.grammar = Grammar(self.vocabulary, bundle.fragments, wording.syntax.nothing)
         self.knowledge, self._tables = Knowledge.of(bundle), bundle.arrays(manifest.drafts)
-        settings = replace(manifest.settings, context=context)
-        self.briefer = Briefer(self.knowledge, manifest.layout, settings, self.renderer, model, self._tables)
+        self._settings = replace(manifest.settings, context=context)
 
         with closing(model.engine(_PROBE_CONTEXT, model.modes[0])) as probe:
             name, weights = manifest.fingerprint.engine, manifest.model.digest
-            running = fingerprint(name, weights, model, wording.template, probe.capabilities)
-        self.store = PrefixStore(bundle, running, self.briefer.weaver)
+            self._running = fingerprint(name, weights, model, wording.template, probe.capabilities)
+        self._forget()
         self.curve = costs.fastest(costs.cost_curves(model, weights, static, self._hold))
         self.engine = model.engine(context, self.curve.mode)
         self.drafting = self.new_drafting(drafters)
@@ -77,6 +77,12 @@ class Planner:
         states, capabilities = self.bundle.manifest.states, self.engine.capabilities
         stored = self.bundle.arrays(states) if states and "hidden" in drafters else None
         return Drafting(self._tables, stored, self.curve, capabilities, drafters) if capabilities.rollback else None
+
+    def sibling(self) -> "Planner":
+        """Another on the same engine, which remembers nothing of this one's requests. `hold` hands the engine over."""
+        planner = copy(self)
+        planner._forget()
+        return planner
 
     def hold(self, path: Sequence[int] = (0,), spliced: Sequence[int] = ()) -> None:
         """Have the engine hold this stored KV, by default the static prefix's, and nothing else."""
@@ -111,6 +117,12 @@ class Planner:
         return Plan(
             request=request.request, calls=list(calls), stats=stats, loaded_prompt=loaded, prefilled_prompt=prefilled
         )
+
+    def _forget(self) -> None:
+        """Make the parts that keep work from one request for the next."""
+        layout = self.bundle.manifest.layout
+        self.briefer = Briefer(self.knowledge, layout, self._settings, self.renderer, self.model, self._tables)
+        self.store = PrefixStore(self.bundle, self._running, self.briefer.weaver)
 
     def _restore(self, prompt: Prompt, cache: bool, splice: bool) -> int:
         """Gives the number of tokens that were not prefilled."""

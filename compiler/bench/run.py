@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from operator import ne
@@ -97,6 +96,7 @@ def _way(name: str, planner: Planner, baseline: Baseline) -> _Way:
     if name in ("warm", "warm-1", "cold"):
         plan = partial(baseline.plan, examples=1 if name == "warm-1" else 4, keep=name != "cold")
         return _Way(partial(attempt, plan), None if name == "cold" else lambda _: baseline.reset())
+    planner = planner.sibling()  # or a row would find its request's examples and lines already cut into tokens
     if name == "floor":
         return _Way(partial(_floor, planner), partial(_hold_stored, planner))
     drafters = ["trigram"] if name == "exspec" else [each for each in DEFAULT_DRAFTERS if f"no-{each}" != name]
@@ -104,7 +104,6 @@ def _way(name: str, planner: Planner, baseline: Baseline) -> _Way:
     if drafting and name == "no-tree":
         drafting.branches = 1
     if name == "no-prior":
-        planner = copy(planner)
         planner.briefer = planner.briefer.without_prior()
     plan = partial(planner.plan, drafting=drafting, cache=name != "drafts", exact=name == "no-splice")
     return _Way(partial(attempt, plan), None if name == "drafts" else lambda _: planner.hold())

@@ -99,3 +99,15 @@ def test_splicing_is_used_only_where_accuracy_holds(home, gguf, tmp_path, monkey
         monkeypatch.setattr("agentx.runtime.splicing.rotate", lambda keys, *_: keys.fill(np.nan))
     manifest = Bundle(build(**home, model=gguf, out=tmp_path / "out")).manifest
     assert (manifest.layout.pool is None) == (manifest.comparison.spliced < manifest.comparison.exact) == harm
+
+
+def test_a_sibling_plans_alike_and_reuses_no_work_of_an_earlier_request(spliced, monkeypatch):
+    planner, rendered = open_planner(spliced), []
+    render, request = planner.renderer.example, Trace(planner.knowledge.examples[0].request)
+    monkeypatch.setattr(planner.renderer, "example", lambda trace: rendered.append(trace) or render(trace))
+    first = planner.plan(request, None)
+    once = list(rendered)
+    sibling = planner.sibling()
+    sibling.hold()
+    assert sibling.plan(request, None).calls == first.calls
+    assert once and rendered == once * 2
