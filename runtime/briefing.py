@@ -1,7 +1,6 @@
 """All that is worked out for a request before the model sees it."""
 
 from collections.abc import Callable, Mapping
-from copy import copy
 from dataclasses import dataclass
 
 from agentx.artifacts.arrays import Arrays
@@ -32,23 +31,18 @@ class Briefer:
         self, knowledge: Knowledge, layout: Layout, settings: Settings, renderer: Renderer, model: Model, tables: Arrays
     ) -> None:
         self._knowledge, self._settings, self._renderer = knowledge, settings, renderer
-        self._model, self._tables, self._prior = model, tables, knowledge.prior
+        self._model, self._tables, self.prior = model, tables, knowledge.prior
         self._cuts = Cuts(model.tokenizer)
         self.weaver = PromptWeaver(layout, settings, knowledge.tools, renderer, knowledge.examples)
-
-    def without_prior(self) -> "Briefer":
-        briefer = copy(self)
-        briefer._prior = None
-        return briefer
 
     def brief(self, request: Trace) -> Brief:
         knowledge, renderer, tokenizer = self._knowledge, self._renderer, self._model.tokenizer
         selection = knowledge.selector.select(request)
         nearness = knowledge.examples.nearness(selection)
         prompt, shown, steering = self.weaver.weave(request, selection, nearness), renderer.shown(request), None
-        if self._prior:
+        if self.prior:
             near = neighbours(knowledge.examples, nearness)
-            forecast = Forecast(self._prior, shown.request, selection.chances, near)
+            forecast = Forecast(self.prior, shown.request, selection.chances, near)
             guide = Guide(forecast, renderer.notation, self._cuts)
             steering = Steering(guide.votes, self._settings.model_weight, self._settings.doubt)
         drafters: dict[str, Callable[[], Drafter]] = {

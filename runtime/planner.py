@@ -79,7 +79,7 @@ class Planner:
         return Drafting(self._tables, stored, self.curve, capabilities, drafters) if capabilities.rollback else None
 
     def sibling(self) -> "Planner":
-        """Another on the same engine, which remembers nothing of this one's requests. `hold` hands the engine over."""
+        """Another with the same engine and `drafting`, and caches of its own. `hold` hands the engine over."""
         planner = copy(self)
         planner._forget()
         return planner

@@ -104,7 +104,7 @@ def _way(name: str, planner: Planner, baseline: Baseline) -> _Way:
     if drafting and name == "no-tree":
         drafting.branches = 1
     if name == "no-prior":
-        planner.briefer = planner.briefer.without_prior()
+        planner.briefer.prior = None
     plan = partial(planner.plan, drafting=drafting, cache=name != "drafts", exact=name == "no-splice")
     return _Way(partial(attempt, plan), None if name == "drafts" else lambda _: planner.hold())
 
