@@ -120,6 +120,14 @@ class Stored(Struct, frozen=True):
     kv: Blob | None
 
 
+class Card(Struct, frozen=True):
+    """One tool's full description, for the prompts in which the tool is likely. Its KV is like a stored example's."""
+
+    text: str
+    tokens: Count
+    kv: Blob | None  # None past the budget, and without a pool
+
+
 class Pool(Struct, frozen=True):
     """The examples that are stored for splicing."""
 
@@ -136,6 +144,7 @@ class Layout(Struct, frozen=True):
     prefixes: Annotated[tuple[Prefix, ...], Meta(min_length=1)]
     pool: Pool | None
     coverage: float
+    cards: tuple[Card, ...] = ()  # one for each tool, or none
 
     def __post_init__(self) -> None:
         for index, prefix in enumerate(self.prefixes[1:], 1):
@@ -145,13 +154,15 @@ class Layout(Struct, frozen=True):
     @property
     def tokens(self) -> int:
         pooled = self.pool.stored if self.pool else ()
-        return sum(prefix.tokens for prefix in self.prefixes) + sum(stored.tokens for stored in pooled)
+        cards = sum(card.tokens for card in self.cards if card.kv)
+        return sum(prefix.tokens for prefix in self.prefixes) + sum(stored.tokens for stored in pooled) + cards
 
     @property
     def blobs(self) -> dict[str, Blob]:
         pooled = self.pool.stored if self.pool else ()
         named = {f"KV of prefix {index}": prefix.kv for index, prefix in enumerate(self.prefixes)}
         named |= {f"KV of example {stored.example}": stored.kv for stored in pooled}
+        named |= {f"KV of description {index}": card.kv for index, card in enumerate(self.cards)}
         return {name: blob for name, blob in named.items() if blob}
 
 

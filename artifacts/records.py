@@ -12,6 +12,7 @@ Schema = dict[str, Any]
 ROLES = ("system", "user", "assistant", "tool")
 MAX_NAME_LENGTH = 256
 
+_TEXTS = ("context", "answer", "generated_by")
 _KINDS: dict[type, str] = {
     str: "a string",
     list: "an array",
@@ -23,7 +24,7 @@ _KINDS: dict[type, str] = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Tool:
     name: str
     description: str
@@ -31,15 +32,12 @@ class Tool:
 
     @classmethod
     def from_json(cls, value: Json) -> "Tool":
-        record = _expect(value, dict, "a tool")
-        name = _required(record, "name", str, "a tool")
+        record = expect(value, dict, "a tool")
+        name = required(record, "name", str, "a tool")
         if not name.strip() or not name.isprintable() or len(name) > MAX_NAME_LENGTH:
             raise InputError(f"a tool's name must be 1 to {MAX_NAME_LENGTH} printable characters, not {name[:60]!r}")
-        for foreign in ("inputSchema", "input_schema"):
-            if foreign in record and "parameters" not in record:
-                raise InputError(f'tool "{name}" has "{foreign}"; the native format calls it "parameters"')
-        parameters = _optional(record, "parameters", dict) or {"type": "object", "properties": {}}
-        return cls(name, _optional(record, "description", str) or "", parameters)
+        parameters = optional(record, "parameters", dict) or {"type": "object", "properties": {}}
+        return cls(name, optional(record, "description", str) or "", parameters)
 
     def to_json(self) -> dict[str, Json]:
         return {"name": self.name, "description": self.description, "parameters": self.parameters}
@@ -50,7 +48,7 @@ class Tool:
         return self.description.strip().partition("\n")[0].strip()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Call:
     """One call of a plan. `arguments` is native JSON: a reference is a string such as "$1.email"."""
 
@@ -60,16 +58,16 @@ class Call:
 
     @classmethod
     def from_json(cls, value: Json) -> "Call":
-        record = _expect(value, dict, "a call")
-        name = _required(record, "name", str, "a call")
-        return cls(name, _optional(record, "arguments", dict) or {}, record.get("result"))
+        record = expect(value, dict, "a call")
+        name = required(record, "name", str, "a call")
+        return cls(name, optional(record, "arguments", dict) or {}, record.get("result"))
 
     def to_json(self) -> dict[str, Json]:
         result = {} if self.result is None else {"result": self.result}
         return {"name": self.name, "arguments": self.arguments, **result}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Turn:
     """An earlier turn of the conversation."""
 
@@ -78,17 +76,17 @@ class Turn:
 
     @classmethod
     def from_json(cls, value: Json) -> "Turn":
-        record = _expect(value, dict, "a turn of the history")
-        role = _required(record, "role", str, "a turn of the history")
+        record = expect(value, dict, "a turn of the history")
+        role = required(record, "role", str, "a turn of the history")
         if role not in ROLES:
             raise InputError(f'"role" must be one of {", ".join(ROLES)}, not {role[:60]!r}')
-        return cls(role, _optional(record, "content", str) or "")
+        return cls(role, optional(record, "content", str) or "")
 
     def to_json(self) -> dict[str, Json]:
         return {"role": self.role, "content": self.content}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Trace:
     """A request and its right plan. No calls means that no tool applies."""
 
@@ -97,28 +95,28 @@ class Trace:
     history: tuple[Turn, ...] = ()
     context: str = ""
     answer: str = ""
+    generated_by: str = ""  # the model that made it up, if one did
 
     @classmethod
     def from_json(cls, value: Json) -> "Trace":
         request, history = request_from_json(value)
-        calls = tuple(Call.from_json(call) for call in _required(value, "calls", list, "a trace"))
-        context, answer = _optional(value, "context", str), _optional(value, "answer", str)
-        return cls(request, calls, history, context or "", answer or "")
+        calls = tuple(Call.from_json(call) for call in required(value, "calls", list, "a trace"))
+        return cls(request, calls, history, *(optional(value, key, str) or "" for key in _TEXTS))
 
     def to_json(self) -> dict[str, Json]:
         history = [turn.to_json() for turn in self.history]
-        optional = {"history": history, "context": self.context, "answer": self.answer}
+        extras = {"history": history} | {key: getattr(self, key) for key in _TEXTS}
         record = {"request": self.request, "calls": [call.to_json() for call in self.calls]}
-        return record | {key: value for key, value in optional.items() if value}
+        return record | {key: value for key, value in extras.items() if value}
 
 
 def request_from_json(value: Json) -> tuple[str, tuple[Turn, ...]]:
     """The request and the history of a record, whatever else it holds."""
-    record = _expect(value, dict, "a record")
-    request = _required(record, "request", str, "a record")
+    record = expect(value, dict, "a record")
+    request = required(record, "request", str, "a record")
     if not request.strip():
         raise InputError('"request" is empty')
-    return request, tuple(Turn.from_json(turn) for turn in _optional(record, "history", list) or ())
+    return request, tuple(Turn.from_json(turn) for turn in optional(record, "history", list) or ())
 
 
 def dump(value: Json) -> bytes:
@@ -126,18 +124,18 @@ def dump(value: Json) -> bytes:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
 
 
-def _expect(value: Json, kind: type, what: str) -> Json:
+def expect(value: Json, kind: type, what: str) -> Json:
     if not isinstance(value, kind):
         raise InputError(f"{what} must be {_KINDS[kind]}, not {_KINDS.get(type(value), type(value).__name__)}")
     return value
 
 
-def _required(record: dict[str, Json], key: str, kind: type, what: str) -> Json:
+def required(record: dict[str, Json], key: str, kind: type, what: str) -> Json:
     if key not in record:
         found = ", ".join(f'"{name[:40]}"' for name in list(record)[:6]) or "no keys"
         raise InputError(f'{what} needs "{key}"; this one has {found}')
-    return _expect(record[key], kind, f'"{key}"')
+    return expect(record[key], kind, f'"{key}"')
 
 
-def _optional(record: dict[str, Json], key: str, kind: type) -> Json:
-    return None if record.get(key) is None else _expect(record[key], kind, f'"{key}"')
+def optional(record: dict[str, Json], key: str, kind: type) -> Json:
+    return None if record.get(key) is None else expect(record[key], kind, f'"{key}"')

@@ -25,13 +25,15 @@ class Reference:
         return f"${self.call}{self.path}"
 
 
-def decode(value: Json, earlier: int) -> Json:
-    """Native JSON as plain text and `Reference`s, for a call that has `earlier` calls before it."""
+def decode(value: Json, earlier: int, meaning: Callable[[Reference], Json] = lambda reference: reference) -> Json:
+    """Native JSON as plain text and what its references mean, for a call that has `earlier` calls before it."""
 
     def leaf(item: Json) -> Json:
-        if not isinstance(item, str):
+        if not (isinstance(item, str) and item.startswith("$")):
             return item
-        return item[1:] if _ESCAPED.match(item) else _reference(item, earlier) or item
+        if found := _reference(item, earlier):
+            return meaning(found)
+        return item[1:] if _ESCAPED.match(item) else item
 
     return map_leaves(value, leaf)
 

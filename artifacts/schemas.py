@@ -1,15 +1,31 @@
 """What a tool's JSON Schema means: its cleaned form and the arguments that it takes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from agentx.artifacts.errors import InputError
+from agentx.artifacts.patterns import portable
 from agentx.artifacts.records import Json, Schema, Tool
 
 _SCHEMA_MAPS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 _SCHEMA_LISTS = ("allOf", "anyOf", "oneOf", "prefixItems")
-_SCHEMA_VALUES = ("items", "additionalProperties", "propertyNames", "contains", "not", "if", "then", "else")
+_SCHEMA_VALUES: tuple[str, ...] = (
+    "items",
+    "additionalProperties",
+    "propertyNames",
+    "contains",
+    "not",
+    "if",
+    "then",
+    "else",
+)
+_SCHEMA_VALUES += ("unevaluatedProperties", "unevaluatedItems")
+_DROPPED = ("$schema", "$id", "id", "$vocabulary", "$dynamicRef", "$recursiveRef", "nullable")
+_NOTES = ("description", "title", "default", "examples", "example", "$defs", "definitions", "$comment", "deprecated")
+CLASHES = "\0clashes"  # of a flattened schema: ["allOf"] where it says less than its parts did
+_OTHER_BRANCHES = "\0branches"  # of a flattened schema: those of the parts whose own keyword did not stand
+_BRANCHING = ("anyOf", "oneOf", "then", "else", _OTHER_BRANCHES)
 _MAX_HOPS = 16
 
 
@@ -32,23 +48,65 @@ class Signature:
 
 
 def clean(schema: Json) -> Json:
-    """The schema in draft 2020-12's words: OpenAPI's `nullable` and older drafts' spellings are rewritten."""
+    """The schema in draft 2020-12's words: OpenAPI's `nullable`, older drafts' spellings and usual slips are mended."""
     if not isinstance(schema, dict):
         return schema
-    result = {key: value for key, value in schema.items() if key not in ("$schema", "$id", "nullable")}
-    if isinstance(result.get("items"), list):
-        result["prefixItems"], result["items"] = result["items"], result.pop("additionalItems", True)
+    result = {k: v for k, v in schema.items() if k not in _DROPPED and (v is not None or k in ("const", "default"))}
+    _update_draft(result)
+    _mend_required(result)
+    if isinstance(result.get("pattern"), str):
+        result["pattern"] = portable(result["pattern"])
+    if isinstance(patterns := result.get("patternProperties"), dict):
+        result["patternProperties"] = {portable(pattern): inner for pattern, inner in patterns.items()}
+    if isinstance(result.get("$ref"), str):
+        result["$ref"] = quote(unquote(result["$ref"]), safe="#/$~:")
+    for note, kind in (("examples", list), ("description", str), ("title", str)):
+        if not isinstance(result.get(note, kind()), kind):
+            del result[note]
+    result = map_subschemas(result, clean)
+    if schema.get("nullable") is not True:
+        return result
+    # Pointers start at the root, so its definitions stay there.
+    kept: Schema = {key: result.pop(key) for key in ("$defs", "definitions") if key in result}
+    kept |= {"description": result["description"]} if "description" in result else {}
+    return {"anyOf": [result, {"type": "null"}], **kept}
+
+
+def _update_draft(schema: Schema) -> None:
+    if isinstance(schema.get("items"), list):
+        first, schema["items"] = schema["items"], schema.pop("additionalItems", True)
+        schema.update({"prefixItems": first} if first else {})
     for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
-        if isinstance(result.get(exclusive), bool) and result.pop(exclusive) and bound in result:
-            result[exclusive] = result.pop(bound)
-    for key, value in result.items():
+        if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and bound in schema:
+            schema[exclusive] = schema.pop(bound)
+    if isinstance(needs := schema.pop("dependencies", None), dict):
+        for keyword, lists in (("dependentRequired", True), ("dependentSchemas", False)):
+            if found := {name: need for name, need in needs.items() if isinstance(need, list) == lists}:
+                schema[keyword] = found
+
+
+def _mend_required(schema: Schema) -> None:
+    """Draft 3 marks the property itself, and many hand-written schemas still do."""
+    properties = schema["properties"] if isinstance(schema.get("properties"), dict) else {}
+    marked = [name for name, inner in properties.items() if isinstance(inner, dict) and inner.get("required") is True]
+    if isinstance(schema.get("required"), bool):
+        del schema["required"]
+    names = schema.get("required", [])
+    if isinstance(names, list) and all(isinstance(name, str) for name in names) and (names or marked):
+        schema["required"] = list(dict.fromkeys(names + marked))
+
+
+def map_subschemas(schema: Schema, change: Callable[[Json], Json]) -> Schema:
+    """A copy with each schema right inside it changed. The schema need not be valid."""
+    result = dict(schema)
+    for key, value in schema.items():
         if key in _SCHEMA_MAPS and isinstance(value, dict):
-            result[key] = {name: clean(item) for name, item in value.items()}
-        elif key in _SCHEMA_LISTS and isinstance(value, list):
-            result[key] = [clean(item) for item in value]
+            result[key] = {name: change(item) for name, item in value.items()}
+        elif key in (*_SCHEMA_LISTS, "items") and isinstance(value, list):
+            result[key] = [change(item) for item in value]
         elif key in _SCHEMA_VALUES:
-            result[key] = clean(value)
-    return {"anyOf": [result, {"type": "null"}]} if schema.get("nullable") is True else result
+            result[key] = change(value)
+    return result
 
 
 def subschemas(schema: Json) -> Iterator[Schema]:
@@ -64,7 +122,7 @@ def subschemas(schema: Json) -> Iterator[Schema]:
 def resolve(pointer: str, root: Schema) -> Json:
     """The target of a `$ref`, which must lie inside the same schema."""
     if pointer != "#" and not pointer.startswith("#/"):
-        raise InputError(f'$ref "{pointer}" is not a pointer into this schema; copy its target under "$defs"')
+        raise InputError(f'$ref "{pointer[:200]}" is not a pointer into this schema; copy its target under "$defs"')
     target: Json = root
     try:
         for step in unquote(pointer).split("/")[1:]:
@@ -77,7 +135,7 @@ def resolve(pointer: str, root: Schema) -> Json:
 
 
 def flatten(schema: Json, root: Schema, hops: int = 0) -> Schema:
-    """The schema with its own `$ref` and `allOf` merged in. Where two parts set one keyword, the first stands."""
+    """The schema with its own `$ref` and `allOf` merged in."""
     if hops > _MAX_HOPS:
         raise InputError(f"$ref and allOf go round in a circle, or more than {_MAX_HOPS} deep")
     if not isinstance(schema, dict):
@@ -91,20 +149,47 @@ def flatten(schema: Json, root: Schema, hops: int = 0) -> Schema:
                 merged[key] = ours | {n: {"allOf": [ours[n], s]} if n in ours else s for n, s in value.items()}
             elif key == "required":
                 merged[key] = list(dict.fromkeys([*merged.get(key, []), *value]))
-            else:
-                merged.setdefault(key, value)
+            elif key in _BRANCHING and key in merged:
+                branches = value if isinstance(value, list) else [value]
+                merged[_OTHER_BRANCHES] = [*merged.get(_OTHER_BRANCHES, []), *branches]
+                merged[CLASHES] = ["allOf"]
+            elif merged.setdefault(key, value) != value:
+                _tighten(merged, key, value)
     return merged
+
+
+def _tighten(merged: Schema, key: str, value: Json) -> None:
+    """Of two bounds the tighter, and of two lists what both have. Otherwise the first stands."""
+    ours = merged[key]
+    if key.lower().replace("exclusive", "").startswith(("min", "max")) and {type(ours), type(value)} <= {int, float}:
+        merged[key] = max(ours, value) if "min" in key.lower() else min(ours, value)
+    elif key == "items":
+        merged[key] = {"allOf": [ours, value]}
+    elif key in ("enum", "type") and (shared := _shared(ours, value, key)):
+        merged[key] = shared
+    elif key not in _NOTES:
+        merged[CLASHES] = ["allOf"]
+
+
+def _shared(first: Json, second: Json, key: str) -> list[Json]:
+    first, second = ([each] if isinstance(each, str) else each for each in (first, second))
+    whole = ["integer"] * (key == "type" and all({"integer", "number"} & set(each) for each in (first, second)))
+    shared = [each for each in first if each in second]
+    return shared + whole * (not any(kind in shared for kind in ("integer", "number")))
 
 
 def named_properties(flat: Schema, root: Schema) -> dict[str, Json]:
     """Every property that a flattened schema or one of its branches names, in the order in which plans write them."""
-    own = flat.get("properties", {})
+    own, branches = flat.get("properties", {}), _branches(flat, root)
     properties = dict(own)
-    for branch in _branches(flat, root):
+    for branch in branches:
         for name, value in branch.get("properties", {}).items():
-            if name not in own:
+            if name not in own and value is not False:
                 properties[name] = {"anyOf": [properties[name], value]} if name in properties else value
-    return properties | {name: {} for name in flat.get("required", []) if name not in properties}
+    needed = [name for part in (flat, *branches) for name in part.get("required", [])]
+    needed += [name for names in flat.get("dependentRequired", {}).values() for name in names]
+    properties |= {name: {} for name in needed if name not in properties}
+    return {name: value for name, value in properties.items() if value is not False}
 
 
 def arrange(value: Json, schema: Json, root: Schema) -> Json:
@@ -122,6 +207,9 @@ def arrange(value: Json, schema: Json, root: Schema) -> Json:
     return [arrange(item, first[i] if i < len(first) else flat.get("items"), root) for i, item in enumerate(value)]
 
 
-def _branches(top: Schema, root: Schema) -> list[Schema]:
-    conditional = [top[key] for key in ("then", "else") if key in top]
-    return [flatten(branch, root) for branch in [*top.get("anyOf", []), *top.get("oneOf", []), *conditional]]
+def _branches(top: Schema, root: Schema, hops: int = 0) -> list[Schema]:
+    """The schemas that may apply to the same value, also inside each other and inside the parts of an `allOf`."""
+    parts = [*top.get("anyOf", []), *top.get("oneOf", []), *top.get(_OTHER_BRANCHES, [])]
+    parts += [top[key] for key in ("then", "else") if key in top] + [*top.get("dependentSchemas", {}).values()]
+    flat = [flatten(part, root) for part in parts] if hops < _MAX_HOPS else []
+    return [inner for branch in flat for inner in (branch, *_branches(branch, root, hops + 1))]

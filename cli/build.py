@@ -3,7 +3,8 @@ from typing import Annotated
 
 from typer import Option
 
-from agentx.cli.options import AsJson, ContextSize, Threads, Tools, Traces
+from agentx.cli import options
+from agentx.cli.options import AsJson, ContextSize, Threads
 
 
 def _style(values: str, meaning: str) -> object:
@@ -12,18 +13,20 @@ def _style(values: str, meaning: str) -> object:
 
 def build(
     *,
-    tools: Tools = None,
-    traces: Traces = None,
+    tools: options.Tools = None,
+    traces: options.Traces = None,
+    mcp: options.Mcp = None,
+    module: options.Modules = None,
+    format: options.Format = None,
+    include: options.Include = None,
+    exclude: options.Exclude = None,
+    strict: options.Strict = False,
     model: Annotated[str, Option("--model", metavar="MODEL", help="A hub name, a folder or a GGUF file.")],
     out: Annotated[Path, Option(metavar="DIR", help="The bundle's folder. An earlier bundle there is replaced.")],
-    instructions: Annotated[Path | None, Option(metavar="FILE", help="Your system prompt.")] = None,
+    instructions: options.Instructions = None,
     engine: Annotated[str, Option(metavar="NAME", help="The engine that devices run.")] = "llama.cpp",
-    quant: Annotated[
-        str | None, Option(metavar="Q", help="Such as q8_0. By default q4_0, and a GGUF file stays as it is.")
-    ] = None,
-    budget: Annotated[
-        str | None, Option(metavar="SIZE", help="For stored KV, such as 512MB. By default 12,000 tokens, up to 2GB.")
-    ] = None,
+    quant: options.Quant = None,
+    budget: options.Budget = None,
     exact: Annotated[
         bool | None,
         Option(
@@ -35,7 +38,7 @@ def build(
     bits: Annotated[int, Option(metavar="4|8", help="Of spliced examples' KV.")] = 4,
     tune: Annotated[bool, Option("--tune", help="Search the style options on held-back traces. Slow.")] = False,
     notation: Annotated[str | None, _style("short|words|calls", "How plans are written.")] = None,
-    tool_list: Annotated[str | None, _style("names|described|rare", "What the prompt says of the tools.")] = None,
+    tool_list: Annotated[str | None, _style("names|described|rare|index", "What the prompt says of the tools.")] = None,
     frame: Annotated[str | None, _style("terse|chat", "What stands between request and plan.")] = None,
     quotations: Annotated[str | None, _style("abridged|whole", "How the model sees long quotations.")] = None,
     examples: Annotated[int | None, _style("N", "The examples spliced into each prompt.")] = None,
@@ -51,6 +54,12 @@ def build(
     compiler.build(
         tools=tools or [],
         traces=traces or [],
+        mcp=mcp or [],
+        module=module or [],
+        format=format,
+        include=include or [],
+        exclude=exclude or [],
+        strict=strict,
         model=model,
         out=out,
         instructions=instructions,

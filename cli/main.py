@@ -7,10 +7,11 @@ from typing import Annotated
 import typer
 
 from agentx.artifacts.errors import AgentxError
-from agentx.cli import bench, build, check, evaluate, inspect, plan, verify
+from agentx.cli import bench, build, check, evaluate, inspect, plan, synth, verify
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(check.check)
+app.command()(synth.synth)
 app.command()(build.build)
 app.command()(plan.plan)
 app.command("eval")(evaluate.evaluate)

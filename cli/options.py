@@ -5,9 +5,29 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+
+def _input(flag: str, value: str, meaning: str) -> object:
+    return Option(flag, metavar=value, help=meaning)
+
+
 BundleFolder = Annotated[Path, Argument(metavar="DIR", help="The bundle.", show_default=False)]
-Tools = Annotated[list[Path] | None, Option("--tools", metavar="FILE", help="Tools, as a JSON array. Repeats.")]
-Traces = Annotated[list[Path] | None, Option("--traces", metavar="FILE", help="Traces, as JSON Lines. Repeats.")]
+Tools = Annotated[list[Path] | None, _input("--tools", "FILE", "Tools in any known format, or a folder. Repeats.")]
+Traces = Annotated[list[Path] | None, _input("--traces", "FILE", "A file, a folder or hf:OWNER/NAME. Repeats.")]
+Mcp = Annotated[
+    list[str] | None, _input("--mcp", "COMMAND", "An MCP server's command or URL, or mcpServers JSON. Repeats.")
+]
+Modules = Annotated[list[Path] | None, _input("--module", "FILE.py", "Python functions. The file is run. Repeats.")]
+Format = Annotated[str | None, _input("--format", "NAME", "Overrule the recognised format, such as with openai.")]
+Include = Annotated[list[str] | None, _input("--include", "PATTERN", "Only these tools, such as 'get_*'. Repeats.")]
+Exclude = Annotated[list[str] | None, _input("--exclude", "PATTERN", "Not these tools. Repeats.")]
+Strict = Annotated[bool, Option("--strict", help="Make an error of each trace that would be skipped.")]
+Quant = Annotated[
+    str | None, Option(metavar="Q", help="Such as q8_0. By default q4_0, and a GGUF file stays as it is.")
+]
+Budget = Annotated[
+    str | None, Option(metavar="SIZE", help="For stored KV, such as 512MB. By default 12,000 tokens, up to 2GB.")
+]
+Instructions = Annotated[Path | None, Option(metavar="FILE", help="Your system prompt.")]
 TestTraces = Annotated[list[Path], Option("--traces", metavar="FILE", help="Traces that the build never saw. Repeats.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON alone on standard output.")]
 Limit = Annotated[int | None, Option(min=1, metavar="N", help="Use only the first N traces.")]

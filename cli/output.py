@@ -4,10 +4,11 @@ import json
 import logging
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from agentx.artifacts.records import Call, Json
+from agentx.artifacts.records import Call, Json, Tool, Trace
 
+_PART = 500  # records
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -26,8 +27,23 @@ def complain(level: str, message: str) -> None:
 
 
 def print_json(value: Json) -> None:
+    print(_json(value), flush=True)
+
+
+def print_json_lists(lists: Mapping[str, Sequence[Tool | Trace]], rest: Mapping[str, Json]) -> None:
+    """One object, written a part at a time: as one string, a large log would take its memory several times."""
+    for number, (key, records) in enumerate(lists.items()):
+        print(f'{", " if number else "{"}"{key}": [', end="")
+        for start in range(0, len(records), _PART):
+            part = _json([record.to_json() for record in records[start : start + _PART]])
+            print(", " * bool(start) + part[1:-1], end="")
+        print("]", end="")
+    print("".join(f', "{key}": {_json(value)}' for key, value in rest.items()) + "}", flush=True)
+
+
+def _json(value: Json) -> str:
     line = json.dumps(value, ensure_ascii=False)
-    print(line if safe(line) == line else json.dumps(value), flush=True)
+    return line if safe(line) == line else json.dumps(value)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], left: Sequence[int] = (0,)) -> None:

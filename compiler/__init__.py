@@ -15,6 +15,12 @@ def build(
     *,
     tools: _File | Sequence[_File] = (),
     traces: _File | Sequence[_File] = (),
+    mcp: str | Sequence[str] = (),
+    module: _File | Sequence[_File] = (),
+    format: str | None = None,
+    include: str | Sequence[str] = (),
+    exclude: str | Sequence[str] = (),
+    strict: bool = False,
     model: _File,
     out: _File,
     instructions: _File | None = None,
@@ -39,10 +45,10 @@ def build(
     """
     from agentx.artifacts.errors import InputError
     from agentx.compiler.budget import parse_size
+    from agentx.compiler.inputs import Sources
     from agentx.compiler.job import Job
     from agentx.compiler.style import PLAIN
-    from agentx.datasets.documents import read_text
-    from agentx.datasets.native import read_tools, read_traces
+    from agentx.datasets.files.text import read_text
     from agentx.runtime.engines import check_engine
 
     check_engine(engine)
@@ -58,8 +64,17 @@ def build(
     style = {name: value for name, value in parts.items() if value is not None}
     PLAIN.changed(style)  # refuses a bad part
     size = None if budget is None else parse_size(budget)
-    found = read_tools(_paths(tools))
-    given = read_traces(_paths(traces), found)
+    workload = Sources(
+        tools=_paths(tools),
+        traces=_paths(traces),
+        mcp=_texts(mcp),
+        modules=_paths(module),
+        format=format,
+        include=_texts(include),
+        exclude=_texts(exclude),
+        strict=strict,
+    ).read()
+    found, given = workload.tools, workload.traces
     system = "" if instructions is None else read_text(Path(instructions)).strip()
 
     from agentx.compiler.pipeline import compile_bundle  # scikit-learn is slow to import, so bad input comes first
@@ -73,3 +88,7 @@ def build(
 
 def _paths(files: _File | Sequence[_File]) -> list[Path]:
     return [Path(files)] if isinstance(files, str | os.PathLike) else [Path(file) for file in files]
+
+
+def _texts(texts: str | Sequence[str]) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)

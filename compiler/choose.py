@@ -31,10 +31,16 @@ class Choice:
 
 
 def choose_layout(job: Job, design: Design, study: Study, held: Sequence[Trace], progress: Progress) -> Choice:
-    """Splicing is approximate, so unless it is asked for, it must do as well as exact prompts."""
-    spliced = _spliced(job, design, study) if held or job.exact is False else None
+    """Splicing is approximate, so where traces can show it, it must do as well as exact prompts.
+
+    Exact prompts prefill each request's cards, which is too slow to be a choice.
+    """
+    spliced = _spliced(job, design, study)
     if not held:
         return Choice(spliced or design.exact(study), None, None)
+    if spliced and spliced.cards:
+        with progress.stage("Trying held-back traces", len(held)) as advance:
+            return Choice(spliced, try_out(design, study, spliced, held, design.style.examples, advance), None)
     with progress.stage("Trying held-back traces", len(held) * (1 + bool(spliced))) as advance:
         exact = try_out(design, study, design.exact(study), held, design.style.examples, advance)
         other = try_out(design, study, spliced, held, design.style.examples, advance) if spliced else None

@@ -11,8 +11,8 @@ from agentx.artifacts.arrays import Array
 
 def cluster_tools(used: Array) -> list[list[int]]:
     """Tools' indices in clusters, from a traces x tools matrix. Related clusters are neighbours."""
-    uses = used.astype(np.float64)
-    together = uses.T @ uses
+    uses = used.astype(np.float32)
+    together = (uses.T @ uses).astype(np.float64)
     linked = np.flatnonzero(np.count_nonzero(together, axis=0) > 1)
     clusters = [linked[members].tolist() for members in _factorise(together[np.ix_(linked, linked)])]
     clusters += [[tool] for tool in range(used.shape[1]) if tool not in linked]

@@ -3,14 +3,19 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from hashlib import blake2b
 
+import msgspec
 import numpy as np
 
-from agentx.artifacts.records import Call, Tool, Trace, dump
+from agentx.artifacts.records import Call, Tool, Trace, Turn
 from agentx.compiler.small_talk import small_talk
 from agentx.compiler.stand_ins import stand_ins
 
 MIN_TRACES = 30  # for a prior; with fewer, the model's own judgement is the better one
+MAX_EXAMPLES = 12_000  # more cost the build minutes and each request milliseconds
+_MAX_TURNS, _MAX_TURN = 4, 400  # of an example's history, and the characters of each
+_ENOUGH_EACH, _ENOUGH = 15, 5000  # traces for each tool, or in all
 _MAX_HELD = 96
 _MIN_HELD = 8
 _HELD_EVERY = 8
@@ -28,11 +33,9 @@ class Corpus:
 
     @classmethod
     def of(cls, tools: Sequence[Tool], traces: Sequence[Trace]) -> "Corpus":
-        """Each distinct trace once, without its results and answer, which a bundle has no use for."""
-        bare = (
-            Trace(t.request, tuple(Call(c.name, c.arguments) for c in t.calls), t.history, t.context) for t in traces
-        )
-        distinct = list({dump(trace.to_json()): trace for trace in bare}.values())
+        """Each distinct trace once, without what a bundle has no use for, and of very many a sample."""
+        distinct = list({_identity(trace): trace for trace in map(_bare, traces)}.values())
+        distinct = _sample(distinct) if len(distinct) > MAX_EXAMPLES else distinct
         made, held = stand_ins(tools, distinct), _hold_back(distinct)
         kept = [trace for number, trace in enumerate(distinct) if number not in held]
         chatter = small_talk(tools, distinct) if len(distinct) >= MIN_TRACES else []
@@ -46,6 +49,10 @@ class Corpus:
     def has_prior(self) -> bool:
         return len(self.traces) >= MIN_TRACES
 
+    def is_sparse(self, tools: int) -> bool:
+        """Whether the traces are so few that what the model knows of words helps to select tools."""
+        return len(self.traces) < max(MIN_TRACES, min(_ENOUGH_EACH * tools, _ENOUGH))
+
     @property
     def kept(self) -> "Corpus":
         return Corpus(self.examples[: len(self.examples) - self.held_back], self.stand_ins, 0)
@@ -53,6 +60,29 @@ class Corpus:
     @property
     def held(self) -> Sequence[Trace]:
         return self.examples[len(self.examples) - self.held_back :]
+
+
+def _bare(trace: Trace) -> Trace:
+    """Without results and answer, and with just the end of its history, which has to fit a prompt among others."""
+    history = tuple(Turn(turn.role, turn.content[:_MAX_TURN]) for turn in trace.history[-_MAX_TURNS:])
+    return Trace(trace.request, tuple(Call(call.name, call.arguments) for call in trace.calls), history, trace.context)
+
+
+def _identity(trace: Trace) -> bytes:
+    return blake2b(msgspec.json.encode(trace), digest_size=16).digest()
+
+
+def _sample(traces: Sequence[Trace]) -> list[Trace]:
+    """Each tool keeps a few, however rare it is. The rest is drawn evenly, so common tools stay common."""
+    order, uses, rare = np.random.RandomState(0).permutation(len(traces)).tolist(), Counter[str](), set[int]()
+    each = MAX_EXAMPLES // 2 // len({call.name for trace in traces for call in trace.calls} | {""})
+    for number in order:
+        names = {call.name for call in traces[number].calls} or {""}
+        if min(uses[name] for name in names) < each:
+            rare.add(number)
+            uses.update(names)
+    rest = [number for number in order if number not in rare][: MAX_EXAMPLES - len(rare)]
+    return [traces[number] for number in sorted([*rare, *rest])]
 
 
 def _hold_back(traces: Sequence[Trace]) -> set[int]:

@@ -1,15 +1,19 @@
 """One style, set up on an engine: its prompts, its grammar, and the two ways to store KV for it."""
 
+from collections import Counter
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from agentx.artifacts.arrays import Array
-from agentx.artifacts.manifest import Cluster, Layout, Pool, Prefix, Rotation, Stored
+from agentx.artifacts.manifest import Card, Cluster, Layout, Pool, Prefix, Rotation, Stored
 from agentx.artifacts.writer import Staging
 from agentx.compiler import budget
 from agentx.compiler.corpus import Corpus
+from agentx.compiler.descriptions import in_full
 from agentx.compiler.job import Job
 from agentx.compiler.limits import choose_settings
 from agentx.compiler.pool import select_pool
@@ -21,12 +25,14 @@ from agentx.compiler.style import Style, word
 from agentx.compiler.template import read_template
 from agentx.runtime.engines.base import Model
 from agentx.runtime.fragments import compile_fragment
-from agentx.runtime.grammar import Grammar, Vocabulary
+from agentx.runtime.grammar import Grammar, Vocabulary, plan_rules
 from agentx.runtime.notation import Notation
 from agentx.runtime.prompts import Renderer
 from agentx.runtime.splicing import rounded_bytes
 
 _POOL_TOKENS = 8000  # unless a budget is given: more take longer to compute than they give in accuracy
+_CARD_SHARE = 0.75  # of the budget, at most
+_Count = TypeVar("_Count", int, Array)
 _GAP = 0.8  # of nearness, which goes up to 2: about what it means when no stored example has the right tools
 
 
@@ -34,12 +40,18 @@ class Design:
     def __init__(self, job: Job, corpus: Corpus, style: Style, model: Model, staging: Staging, weights: str) -> None:
         self.style, self.model, self._job = style, model, job
         template = read_template(model.facts, job.model)
-        self.wording, spellings = word(style, job.tools, corpus.traces, job.instructions, template, model.tokenizer)
+        room = job.list_room(model)
+        self.wording, spellings = word(
+            style, job.tools, corpus.traces, job.instructions, template, model.tokenizer, room
+        )
         syntax = self.wording.syntax
         self.fragments = [
             compile_fragment(t, spelling, syntax) for t, spelling in zip(job.tools, spellings, strict=True)
         ]
         self.renderer = Renderer(model.tokenizer, self.wording, Notation(syntax, spellings, job.tools))
+        texts = map(in_full, job.tools, spellings) if style.tool_list == "index" else ()
+        self._cards = tuple(Card(text, len(self.renderer.card(text)), None) for text in texts)
+        self._uses = Counter(call.name for trace in corpus.traces for call in trace.calls)
         self.plans = [self.renderer.plan(example) for example in corpus.examples]
         self._lengths = np.array([len(self.renderer.example(example)) for example in corpus.examples], np.int64)
         self._static, longest = len(self.renderer.static), max(map(len, self.plans), default=0)
@@ -54,7 +66,7 @@ class Design:
     @cached_property
     def grammar(self) -> Grammar:
         vocabulary = Vocabulary(self.model.tokenizer, self.model.facts.stops)
-        return Grammar(vocabulary, self.fragments, self.wording.syntax.nothing)
+        return Grammar(vocabulary, plan_rules(self.fragments, self.wording.syntax.nothing))
 
     def exact(self, study: Study) -> Layout:
         """Clusters' examples in a trie."""
@@ -63,19 +75,20 @@ class Design:
         depth = (self.settings.context - self._static - self.settings.max_tokens) // 2
         with threadpool_limits(1):
             groups, vectors = study.groups, study.learnt.vectors
-            return select_prefixes(self._job.tools, groups, used, vectors, lengths, self._static, spare, depth)
+            layout = select_prefixes(self._job.tools, groups, used, vectors, lengths, self._static, spare, depth)
+        return replace(layout, cards=self._cards)
 
     def spliced(self, study: Study) -> Layout | None:
         """Single examples in a pool. None where the engine or the budget does not allow one."""
         static = (Prefix(None, None, self._static, None),)
-        if not self.style.examples:
+        if not (self.style.examples or self._cards):
             return Layout((), static, None, 0.0)
         if not self._rotation:
             return None
         lengths = self._lengths[: len(study.labels)]
-        per_token, per_example = rounded_bytes(self.shelf.sample(), self._job.bits)
-        sizes: Array = lengths * (per_token + self._state_bytes + 4) + per_example + budget.PIECE_OVERHEAD
-        room = self._spare
+        sizes: Array = self._rounded(lengths) + lengths * self._state_bytes
+        room = self._spare - sum(self._rounded(self._cards[label].tokens) for label in self.stored_cards)
+        room *= bool(self.style.examples)
         if self._job.budget is None:
             room = min(room, int(_POOL_TOKENS * sizes.sum() / max(1, lengths.sum())))
         fits = lengths <= self.settings.context - self._static - self.settings.max_tokens
@@ -90,15 +103,51 @@ class Design:
             )
             for group in study.groups
         )
-        return Layout(clusters, static, pool, round(coverage, 4)) if stored else None
+        return Layout(clusters, static, pool, round(coverage, 4), self._cards) if stored or self._cards else None
+
+    @cached_property
+    def stored_cards(self) -> list[int]:
+        """The tools whose cards a spliced layout stores: within the budget, the most used. A device computes others."""
+        room, chosen = _CARD_SHARE * self._spare, []
+        for label in sorted(range(len(self._cards)), key=lambda label: -self._uses[self._job.tools[label].name]):
+            if (size := self._rounded(self._cards[label].tokens)) <= room:
+                chosen.append(label)
+                room -= size
+        return sorted(chosen)
+
+    def outlook(self) -> tuple[int, int]:
+        """About the tokens and the bytes of a spliced layout, before anything is learnt."""
+        cards = [self._cards[label].tokens for label in self.stored_cards] if self._per_token else []
+        wanted, fixed = int(self._lengths.sum()), sum(map(self._rounded, cards))
+        size = int((self._rounded(self._lengths) + self._lengths * self._state_bytes).sum()) if self._per_token else 0
+        share = min(
+            1, (self._spare - fixed) / (size or 1), _POOL_TOKENS / (wanted or 1) if self._job.budget is None else 1
+        )
+        return self._static + sum(cards) + int(share * wanted), self._static * self._per_token + fixed + int(
+            share * size
+        )
+
+    def tokens(self, layout: Layout) -> int:
+        """Whose KV is to be computed."""
+        return layout.tokens + sum(self._cards[label].tokens for label in self.stored_cards if layout.pool)
 
     def size(self, layout: Layout) -> int:
         """About what a layout's KV takes."""
-        pooled = sum(stored.tokens for stored in layout.pool.stored) * layout.pool.bits // 16 if layout.pool else 0
-        return self._per_token * (pooled + sum(prefix.tokens for prefix in layout.prefixes))
+        exact = sum(prefix.tokens for prefix in layout.prefixes)
+        return self._per_token * (exact + (self.tokens(layout) - exact) * self._job.bits // 16)
 
     def close(self) -> None:
         self.engine.close()
+
+    def _rounded(self, tokens: _Count) -> _Count:
+        """The bytes of a spliced piece."""
+        per_token, per_piece = self._rounded_bytes
+        size: _Count = tokens * (per_token + 4) + (per_piece + budget.PIECE_OVERHEAD)
+        return size
+
+    @cached_property
+    def _rounded_bytes(self) -> tuple[int, int]:
+        return rounded_bytes(self.shelf.sample(), self._job.bits)
 
     @property
     def _state_bytes(self) -> int:

@@ -7,11 +7,11 @@ from pathlib import Path
 from time import perf_counter
 
 from agentx.artifacts.bundle import Bundle
-from agentx.artifacts.errors import InputError, PlanError
+from agentx.artifacts.errors import PlanError
 from agentx.artifacts.records import Call, Json, Trace
 from agentx.artifacts.references import decode, dependencies
 from agentx.compiler.progress import Progress
-from agentx.datasets.native import read_traces
+from agentx.datasets.workload import read_traces
 from agentx.runtime.planner import Planner
 from agentx.runtime.plans import Plan
 
@@ -86,10 +86,7 @@ def plan_all(planner: Planner, traces: Sequence[Trace], progress: Progress) -> l
 
 
 def read_test_traces(folder: Path, paths: Sequence[Path], limit: int | None) -> list[Trace]:
-    traces = read_traces(paths, Bundle(folder).tools)[:limit]
-    if not traces:
-        raise InputError(f"{', '.join(map(str, paths))}: no traces to score")
-    return traces
+    return read_traces(paths, Bundle(folder).tools)[:limit]
 
 
 def _names(calls: Sequence[Call]) -> list[str]:

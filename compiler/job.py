@@ -1,9 +1,10 @@
 """What a build is asked for."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from agentx.artifacts.records import Tool, Trace
+from agentx.runtime.engines.base import Model
 
 
 @dataclass(frozen=True)
@@ -12,12 +13,17 @@ class Job:
     traces: Sequence[Trace]
     instructions: str
     model: str
-    engine: str
-    quant: str | None
-    budget: int | None
-    context: int | None
-    threads: int | None
-    exact: bool | None  # None leaves the choice between exact and spliced prompts to the trial
-    bits: int
-    tune: bool
-    style: Mapping[str, str | int]  # the parts of a `Style` that the user fixed
+    engine: str = "llama.cpp"
+    quant: str | None = None
+    budget: int | None = None
+    context: int | None = None
+    threads: int | None = None
+    exact: bool | None = None  # None leaves the choice between exact and spliced prompts to the trial
+    bits: int = 4
+    tune: bool = False
+    style: Mapping[str, str | int] = field(default_factory=dict)  # the parts of a `Style` that the user fixed
+
+    def list_room(self, model: Model) -> int:
+        """The tokens that a list of tools may take: half of what the instructions leave of the context."""
+        context = min(self.context or model.facts.context, model.facts.context)
+        return max(0, context - len(model.tokenizer.text(self.instructions))) // 2

@@ -11,13 +11,16 @@ from sklearn.linear_model import LogisticRegression
 
 from agentx.artifacts.arrays import Array, Arrays
 from agentx.artifacts.records import Call, Tool, Trace, dump
-from agentx.compiler.stand_ins import describe
+from agentx.compiler.descriptions import describe
 from agentx.runtime.features import Vector, count_features, vectorise
 from agentx.runtime.selector import Selection
 
 FOLDS = 4
+_MAX_TAUGHT = 4500
 _MAX_FEATURES = 40_000
 _REGULARISATION = 30.0  # scikit-learn's C
+_MAX_CELLS = 400_000  # texts times labels, past which a label is learnt from a part of the texts
+_RIVALS = 150
 _NEVER = -20.0  # the bias of a label that no text has
 
 
@@ -33,6 +36,11 @@ class Learnt:
         return Selection(Vector(self.vectors.indices[row], self.vectors.data[row]), self.unseen_chances[example])
 
 
+def folds_for(traces: int) -> int:
+    """The folds whose traces the prior is taught with: as many as hold about `_MAX_TAUGHT`."""
+    return min(FOLDS, max(1, round(FOLDS * _MAX_TAUGHT / traces)))
+
+
 def label_matrix(tools: Sequence[Tool], traces: Sequence[Trace]) -> Array:
     """Traces x labels: a column for each tool, and a last one for the empty plan."""
     columns = {tool.name: column for column, tool in enumerate(tools)}
@@ -42,8 +50,8 @@ def label_matrix(tools: Sequence[Tool], traces: Sequence[Trace]) -> Array:
     return labels
 
 
-def learn(tools: Sequence[Tool], examples: Sequence[Trace], folds: bool) -> Learnt:
-    """Without `folds`, there are no held-out selections."""
+def learn(tools: Sequence[Tool], examples: Sequence[Trace], folds: int) -> Learnt:
+    """There are held-out selections for the examples of the first `folds` of `FOLDS`."""
     texts = [*examples, *(Trace(describe(tool), (Call(tool.name),)) for tool in tools)]
     counts = [count_features(text) for text in texts]
     frequency = Counter(feature for found in counts for feature in found)
@@ -57,7 +65,7 @@ def learn(tools: Sequence[Tool], examples: Sequence[Trace], folds: bool) -> Lear
     selector = {"features": features, "idf": idf} | _fit(matrix, labels)
     parts = np.append(np.arange(len(examples)) % FOLDS, [-1] * len(tools))
     unseen = np.zeros(labels.shape, np.float32)
-    for fold in range(FOLDS) if folds else ():
+    for fold in range(folds):
         fitted = _fit(matrix[parts != fold], labels[parts != fold])
         unseen[parts == fold] = expit(matrix[parts == fold] @ fitted["weights"].astype(np.float32) + fitted["bias"])
     vectors = matrix[: len(examples)]
@@ -69,11 +77,25 @@ def _fit(matrix: csr_array, labels: Array) -> dict[str, Array]:
     bias = np.where(labels.any(axis=0), -_NEVER, _NEVER).astype(np.float32)
     for column, wanted in enumerate(labels.T):
         if wanted.any() and not wanted.all():
+            rows, shares = _rivals(matrix, wanted) if labels.size > _MAX_CELLS else (slice(None), None)
             # Balanced classes give a tool with few traces its chance.
-            model = LogisticRegression(C=_REGULARISATION, solver="liblinear", class_weight="balanced", random_state=0)
-            model.fit(matrix, wanted)
+            balance = {side: len(wanted) / 2 / np.count_nonzero(wanted == side) for side in (False, True)}
+            model = LogisticRegression(C=_REGULARISATION, solver="liblinear", class_weight=balance, random_state=0)
+            model.fit(matrix[rows], wanted[rows], shares)
             weights[:, column], bias[column] = model.coef_[0], model.intercept_[0]
     return {"weights": weights, "bias": bias}
+
+
+def _rivals(matrix: csr_array, wanted: Array) -> tuple[Array, Array]:
+    """A label's own rows, the others most like them, and a sample that stands for the rest. With each one's weight."""
+    own = np.flatnonzero(wanted)
+    likeness = np.where(wanted, -np.inf, matrix @ matrix[own].sum(axis=0))
+    others = np.argsort(-likeness, kind="stable")[: len(wanted) - len(own)]
+    count = max(_RIVALS, len(own))
+    near, far = others[:count], others[count:]
+    sample = far[:: len(far) // count + 1]
+    shares = np.concatenate([np.ones(len(own) + len(near)), np.full(len(sample), len(far) / max(1, len(sample)))])
+    return np.concatenate([own, near, sample]), shares
 
 
 def _index(tools: Sequence[Tool], examples: Sequence[Trace], vectors: csr_array) -> dict[str, Array]:

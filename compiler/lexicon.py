@@ -4,6 +4,7 @@ With them the prior carries what it learnt of "Friday" or "Leeds" over to days a
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import gguf
@@ -12,34 +13,50 @@ import numpy as np
 from agentx.artifacts.arrays import Array, Arrays
 from agentx.runtime.features import FIRST_UNSPACED
 from agentx.runtime.prior.linear import code
-from agentx.runtime.prior.words import CLASS_COUNTS
+from agentx.runtime.prior.words import CLASS_COUNTS, NO_CLASSES
 
 _MAX_WORDS = 32_000  # the first tokens, which are the commonest
 _DIMENSIONS = 384
 _ROUNDS = 8
 
 
-def word_classes(model: Path, pieces: Sequence[bytes]) -> Arrays:
-    tokens: dict[int, int] = {}  # by their words' hashes
-    for token, piece in enumerate(pieces):
-        text = piece.decode(errors="replace")
-        whole = text.startswith(" ") or (len(text) == 1 and text >= FIRST_UNSPACED)
-        if whole and text.strip().isalpha() and len(tokens) < _MAX_WORDS:
-            tokens.setdefault(code(text.strip().casefold()), token)
-    tensor = next((each for each in gguf.GGUFReader(model).tensors if each.name == "token_embd.weight"), None)
-    if tensor is None or len(tokens) < 2:
-        return {"class_words": np.zeros(1, np.uint32), "classes": np.zeros((1, len(CLASS_COUNTS)), np.int32)}
-    vectors = _sharpen(gguf.dequantize(tensor.data[list(tokens.values())], tensor.tensor_type).astype(np.float32))
-    words = np.array(list(tokens), np.uint32)
+class Embeddings:
+    def __init__(self, model: Path, pieces: Sequence[bytes]) -> None:
+        self._model = model
+        self.tokens: dict[int, int] = {}  # of whole words, by their hashes
+        for token, piece in enumerate(pieces):
+            text = piece.decode(errors="replace")
+            whole = text.startswith(" ") or (len(text) == 1 and text >= FIRST_UNSPACED)
+            if whole and text.strip().isalpha() and len(self.tokens) < _MAX_WORDS:
+                self.tokens.setdefault(code(text.strip().casefold()), token)
+
+    @property
+    def usable(self) -> bool:
+        return self._tensor is not None and len(self.tokens) > 1
+
+    def of(self, tokens: Sequence[int]) -> Array:
+        assert self._tensor
+        return np.asarray(gguf.dequantize(self._tensor.data[list(tokens)], self._tensor.tensor_type), np.float32)
+
+    @cached_property
+    def _tensor(self) -> gguf.ReaderTensor | None:
+        return next((each for each in gguf.GGUFReader(self._model).tensors if each.name == "token_embd.weight"), None)
+
+
+def word_classes(embeddings: Embeddings) -> Arrays:
+    if not embeddings.usable:
+        return NO_CLASSES
+    vectors = _sharpen(embeddings.of(list(embeddings.tokens.values())))
+    words = np.array(list(embeddings.tokens), np.uint32)
     classes = np.column_stack([_cluster(vectors, count) for count in CLASS_COUNTS]).astype(np.int32)
     return {"class_words": np.sort(words), "classes": classes[np.argsort(words)]}
 
 
 def _sharpen(vectors: Array) -> Array:
     """Their main directions, partly evened out, since the strongest say more of frequency than of meaning."""
-    vectors = _unit(vectors - vectors.mean(axis=0))
+    vectors = unit(vectors - vectors.mean(axis=0))
     spreads, directions = np.linalg.eigh(vectors.T @ vectors)
-    return _unit(vectors @ directions[:, -_DIMENSIONS:] / np.maximum(spreads[-_DIMENSIONS:], 1e-3) ** 0.25)
+    return unit(vectors @ directions[:, -_DIMENSIONS:] / np.maximum(spreads[-_DIMENSIONS:], 1e-3) ** 0.25)
 
 
 def _cluster(vectors: Array, count: int) -> Array:
@@ -49,9 +66,9 @@ def _cluster(vectors: Array, count: int) -> Array:
         classes = np.concatenate([(part @ centres.T).argmax(axis=1) for part in np.array_split(vectors, 16)])
         sums = np.zeros_like(centres)
         np.add.at(sums, classes, vectors)
-        centres = _unit(sums)
+        centres = unit(sums)
     return classes
 
 
-def _unit(vectors: Array) -> Array:
+def unit(vectors: Array) -> Array:
     return np.asarray(vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9))

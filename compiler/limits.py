@@ -9,6 +9,7 @@ _MIN_ROOM = 128
 _PLAN_TOKENS = 512
 _THRESHOLD = 0.5
 MODEL_WEIGHT = 0.3
+_HUNCH_WEIGHT = 0.5  # of the model, where there is no prior
 _DOUBT = 0.02
 
 
@@ -23,9 +24,9 @@ def choose_settings(
         raise InputError(f"--context-size must be between 1 and the model's {trained_context:,}, not {context:,}")
     size = context or min(trained_context, max(_CONTEXT, -(-(static + _WORKING_ROOM) // 1024) * 1024))
     if static + _MIN_ROOM > size:
-        advice = "Raise --context-size" if size < trained_context else "Use fewer tools, or a model with more context"
+        advice = "Raise --context-size" if size < trained_context else "Use a model with more context"
         cause = f"the instructions and tools take {static:,} tokens, which leaves no room in a context of {size:,}"
-        raise InputError(f"{cause}. {advice}")
+        raise InputError(f"{cause}. {advice}, or shorter instructions and --tool-list index")
     max_tokens = min(plan_limit(longest_plan), (size - static) // 2)
     # The prior brings what the nearest example would, and needs no prefill.
-    return Settings(size, max_tokens, _THRESHOLD, not prior, examples, MODEL_WEIGHT, _DOUBT)
+    return Settings(size, max_tokens, _THRESHOLD, not prior, examples, MODEL_WEIGHT if prior else _HUNCH_WEIGHT, _DOUBT)

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
-from agentx.artifacts.arrays import Arrays, pack_arrays
+from agentx.artifacts.arrays import Array, Arrays, pack_arrays
 from agentx.artifacts.bundle import Bundle, blob_path
 from agentx.artifacts.cache import digest_of
 from agentx.artifacts.errors import InputError, PlanError
@@ -20,11 +20,12 @@ from agentx.artifacts.writer import Staging, write_bundle
 from agentx.compiler import models
 from agentx.compiler.choose import Choice, choose_layout, tune
 from agentx.compiler.corpus import MIN_TO_HOLD_BACK, Corpus
+from agentx.compiler.descriptions import describe
 from agentx.compiler.design import Design
 from agentx.compiler.job import Job
-from agentx.compiler.lexicon import word_classes
+from agentx.compiler.lexicon import Embeddings, word_classes
+from agentx.compiler.meanings import word_meanings
 from agentx.compiler.progress import Progress
-from agentx.compiler.stand_ins import describe
 from agentx.compiler.stock import stock
 from agentx.compiler.study import Study, study
 from agentx.compiler.style import default_style
@@ -36,6 +37,7 @@ from agentx.runtime.planner import Planner
 from agentx.runtime.prefixes import fingerprint
 
 _log = logging.getLogger("agentx")
+_PLENTY = 4000  # examples, beside which the held-back ones are not worth learning everything again
 
 
 def compile_bundle(job: Job, out: Path, progress: Progress) -> None:
@@ -55,17 +57,24 @@ def compile_bundle(job: Job, out: Path, progress: Progress) -> None:
 
 def _compile(job: Job, corpus: Corpus, model: Model, weights: Blob, staging: Staging, progress: Progress) -> Manifest:
     design_of = partial(Design, job, corpus, model=model, staging=staging, weights=weights.digest)
-    with progress.stage("Reading the model's words"), threadpool_limits(1):
-        lexicon = word_classes(blob_path(staging.root, weights), model.tokenizer.pieces) if corpus.has_prior else {}
-    study_with = partial(study, job.tools, lexicon=lexicon, progress=progress)
+    words, meanings = Embeddings(blob_path(staging.root, weights), model.tokenizer.pieces), dict[str, Array]()
+    with progress.stage("Reading the model's words"), threadpool_limits(1, "blas"):
+        lexicon = word_classes(words) if corpus.has_prior else {}
+    if corpus.is_sparse(len(job.tools)):
+        with (
+            progress.stage("Asking the model about the tools", len(job.tools)) as advance,
+            threadpool_limits(1, "blas"),
+        ):
+            meanings.update(word_meanings(job.tools, corpus.traces, words, model, advance))
+    study_with = partial(study, job.tools, lexicon=lexicon, meanings=meanings, progress=progress)
     study_of = cache(partial(study_with, corpus.kept, title="Learning from the traces"))
-    style = default_style(job.tools, corpus).changed(job.style)
+    style = default_style(job.tools, corpus, model.tokenizer, job.list_room(model)).changed(job.style)
     if job.tune:
         style = tune(job, style, design_of, lambda each: study_of(each.abridged), corpus.held, progress)
     with closing(design_of(style)) as design:
         studied = study_of(style.abridged)
         choice = choose_layout(job, design, studied, corpus.held, progress)
-        if corpus.held:
+        if corpus.held and len(corpus.examples) < _PLENTY:
             studied = study_with(corpus, style.abridged, title="Learning from the held-back ones too")
         layout, states = choice.layout, None
         if design.engine.capabilities.kv_layout:
@@ -88,7 +97,7 @@ def _manifest(
 ) -> Manifest:
     tools, result = staging.add(dump([tool.to_json() for tool in job.tools])), choice.result
     traces, instructions = dump([trace.to_json() for trace in job.traces]), job.instructions.encode()
-    capabilities = design.engine.capabilities
+    capabilities, plans = design.engine.capabilities, design.plans[: len(studied.labels)]
     return Manifest(
         format=FORMAT,
         version=VERSION,
@@ -98,9 +107,9 @@ def _manifest(
         model=weights,
         tools=tools,
         grammars=staging.add(msgspec.json.encode(design.fragments)),
-        selector=staging.add(pack_arrays(studied.learnt.selector)),
+        selector=staging.add(pack_arrays(studied.selector)),
         examples=staging.add(pack_arrays(studied.learnt.index)),
-        drafts=staging.add(pack_arrays(suffix_index(design.plans) | (result.rates if result else Rates()).arrays())),
+        drafts=staging.add(pack_arrays(suffix_index(plans) | (result.rates if result else Rates()).arrays())),
         states=staging.add(pack_arrays(states)) if states else None,
         prior=staging.add(pack_arrays(studied.prior)) if studied.prior else None,
         style=asdict(design.style),

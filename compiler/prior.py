@@ -11,10 +11,10 @@ import numpy as np
 from agentx.artifacts.arrays import Array, Arrays
 from agentx.artifacts.records import Json, Tool, Trace
 from agentx.compiler.cues import train_cues
-from agentx.compiler.learn import FOLDS, Learnt, label_matrix
+from agentx.compiler.descriptions import describe
+from agentx.compiler.learn import FOLDS, Learnt, folds_for, label_matrix
 from agentx.compiler.slots import find_slots
 from agentx.compiler.small_talk import is_small_talk
-from agentx.compiler.stand_ins import describe
 from agentx.runtime.examples import Examples
 from agentx.runtime.prior.forecast import Prior, neighbours
 from agentx.runtime.prior.linear import Choice, softmax
@@ -67,7 +67,7 @@ def train_prior(
     """The traces are the examples from `first` on. `advance` gets two for each."""
     labels = label_matrix(tools, traces)
     slots = np.frombuffer(msgspec.json.encode(list(find_slots(tools, traces))), np.uint8)
-    arrays, unseen = _learn_words(tools, traces, labels, lexicon)
+    arrays, unseen = _learn_words(tools, traces, first, labels, lexicon)
     prior, index = Prior({**arrays, "slots": slots}, tools), Examples(learnt.index)
     # A tool without traces is no candidate here, or all that it learnt would be never to come next.
     traced = np.flatnonzero(labels[:, :-1].any(axis=0))
@@ -75,12 +75,12 @@ def train_prior(
     lessons: list[_Lesson] = []
     size = 0
     for number in random.permutation(len(traces)).tolist():
-        if size < _MAX_FEATURES:
+        if size < _MAX_FEATURES and (fold := (first + number) % FOLDS) < len(unseen):
             # The trace is shown as a new request would be: unknown to the selector, the cues and the index.
             selection = learnt.held_out(first + number)
             nearness = index.nearness(selection)
             nearness[first + number] = -1
-            reading = Reading.start(traces[number].request, unseen[number % FOLDS], counted=True)
+            reading = Reading.start(traces[number].request, unseen[fold], counted=True)
             step = partial(step_choice, chances=selection.chances, neighbours=neighbours(index, nearness), tools=traced)
             for lesson in _lessons(prior, reading, traces[number], step, random):
                 lessons.append(lesson)
@@ -151,7 +151,7 @@ def _fit(lessons: Sequence[_Lesson], size: int, random: np.random.RandomState) -
 
 
 def _learn_words(
-    tools: Sequence[Tool], traces: Sequence[Trace], labels: Array, lexicon: Arrays
+    tools: Sequence[Tool], traces: Sequence[Trace], first: int, labels: Array, lexicon: Arrays
 ) -> tuple[Arrays, list[Arrays]]:
     """Word counts and cues, and the same with cues that never saw one fold of the traces.
 
@@ -160,10 +160,11 @@ def _learn_words(
     untraced = np.flatnonzero(~labels[:, :-1].any(axis=0)).tolist() * _NAME_REPEATS
     names = [" ".join(words_of(tools[label].name)) or tools[label].name for label in untraced]
     texts = [Words(text, lexicon) for text in [*(trace.request for trace in traces), *map(describe, tools), *names]]
-    calls = [Counter(call.name for call in trace.calls) for trace in traces]
     alone = np.eye(len(tools), len(tools) + 1)
     uses = np.concatenate([labels, alone, alone[untraced]])
-    uses[: len(traces), :-1] = [[counts[tool.name] for tool in tools] for counts in calls]
+    columns = {tool.name: column for column, tool in enumerate(tools)}
+    for row, calls in enumerate(Counter(call.name for call in trace.calls) for trace in traces):
+        uses[row, [columns[name] for name in calls]] = list(calls.values())
     known, totals = np.unique(np.concatenate([np.unique(words.codes) for words in texts]), return_counts=True)
     counts = {
         "words": known.astype(np.uint32),
@@ -171,7 +172,8 @@ def _learn_words(
         "label_counts": labels.sum(0, dtype=np.int32),
     }
     numbers = np.arange(len(texts))
-    parts = [numbers, *(numbers[(numbers % FOLDS != fold) | (numbers >= len(traces))] for fold in range(FOLDS))]
+    folds = np.where(numbers < len(traces), (first + numbers) % FOLDS, -1)
+    parts = [numbers, *(numbers[folds != fold] for fold in range(folds_for(len(traces))))]
     learnt = [{**lexicon, **counts, **train_cues([texts[number] for number in part], uses[part])} for part in parts]
     return learnt[0], list(learnt[1:])
 

@@ -14,10 +14,6 @@ _WORDS = ("amber", "harbour", "willow", "meadow", "copper")
 _MAX_DEPTH = 4
 
 
-def describe(tool: Tool) -> str:
-    return f"{tool.name.replace('_', ' ')}. {tool.summary}"
-
-
 def stand_ins(tools: Sequence[Tool], traces: Sequence[Trace]) -> list[Trace]:
     traced, checker = {call.name for trace in traces for call in trace.calls}, CallChecker(tools)
     made = [_stand_in(tool, number) for number, tool in enumerate(tools) if tool.name not in traced]
@@ -26,7 +22,7 @@ def stand_ins(tools: Sequence[Tool], traces: Sequence[Trace]) -> list[Trace]:
 
 def _stand_in(tool: Tool, number: int) -> Trace:
     signature = Signature.of(tool)
-    keys = [key for key in signature.properties if key in signature.required] or list(signature.properties)[:1]
+    keys = [key for key in signature.properties if key in signature.required]
     arguments = {key: _sample(signature.properties[key], signature.schema, number + i) for i, key in enumerate(keys)}
     details = ", ".join(f"{key.replace('_', ' ')} {_say(value)}" for key, value in arguments.items())
     task = tool.summary.rstrip(".") or tool.name.replace("_", " ")

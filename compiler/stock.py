@@ -16,7 +16,7 @@ from agentx.runtime.votes import END
 def stock(
     design: Design, layout: Layout, examples: Sequence[Trace], progress: Progress
 ) -> tuple[Layout, Arrays | None]:
-    renderer, shelf, pool = design.renderer, design.shelf, layout.pool
+    renderer, shelf, pool, cards = design.renderer, design.shelf, layout.pool, list(layout.cards)
     plans: dict[int, tuple[list[int], Array]] = {}
 
     def piece(before: list[list[int]], shown: Sequence[int], bits: int = 16) -> Blob:
@@ -27,7 +27,7 @@ def stock(
         advance(len(tokens))
         return blob
 
-    with progress.stage("Computing KV", layout.tokens) as advance:
+    with progress.stage("Computing KV", design.tokens(layout)) as advance:
         paths: list[list[list[int]]] = []
         prefixes = [replace(layout.prefixes[0], kv=piece([], ()))]
         for prefix in layout.prefixes[1:]:
@@ -36,7 +36,11 @@ def stock(
         if pool:
             stored = [replace(each, kv=piece(paths[0], [each.example], pool.bits)) for each in pool.stored]
             pool = replace(pool, stored=tuple(stored))
-    layout = replace(layout, prefixes=tuple(prefixes), pool=pool)
+            for label in design.stored_cards:
+                blob = shelf.piece([renderer.static, renderer.card(cards[label].text)], pool.bits)
+                cards[label] = replace(cards[label], kv=blob)
+                advance(cards[label].tokens)
+    layout = replace(layout, prefixes=tuple(prefixes), pool=pool, cards=tuple(cards))
     if not plans:
         return layout, None
     tokens, keys = zip(*plans.values(), strict=True)

@@ -9,7 +9,7 @@ from agentx.artifacts.errors import InputError
 from agentx.artifacts.manifest import Spelling, Template, Wording
 from agentx.artifacts.records import Tool, Trace
 from agentx.artifacts.validation import CallChecker
-from agentx.compiler.corpus import Corpus
+from agentx.compiler.corpus import MIN_TRACES, Corpus
 from agentx.runtime.engines.base import Tokenizer
 from agentx.runtime.prior.reading import leaves
 from agentx.runtime.quotations import abridge
@@ -17,12 +17,14 @@ from agentx.runtime.spelling import CALLS, WORDS, spell_exactly, spell_in_words
 
 CHOICES = {
     "notation": ("short", "words", "calls"),
-    "tool_list": ("names", "described", "rare"),
+    "tool_list": ("names", "described", "rare", "index"),
     "frame": ("terse", "chat"),
     "quotations": ("abridged", "whole"),
 }
 _TASK = "Reply to each request with the tool calls that carry it out, one a line, or with none if no tool fits."
 _REFERENCES = "$1 is the result of call 1."
+MAX_LIST = 1300  # tokens: on a CPU, this much context doubles the time of each token behind it
+_MAX_INDEX = 500
 _MAX_SUMMARY = 300  # characters
 _EXAMPLES, _MAX_EXAMPLES = 3, 32
 _MIN_QUOTING = 5  # traces
@@ -59,14 +61,25 @@ class Style:
 
 
 PLAIN = Style("words", "described", "chat", "whole", _EXAMPLES)
+_LEAN = Style("short", "names", "terse", "whole", _EXAMPLES)
 
 
-def default_style(tools: Sequence[Tool], corpus: Corpus) -> Style:
-    """The fewest tokens where a prior and examples make up for them, and else what a model needs no teaching for."""
-    if not corpus.has_prior:
-        return PLAIN
-    quotations = "abridged" if _copy_quotations(tools, corpus.traces) else "whole"
-    return Style("short", "names", "terse", quotations, _EXAMPLES)
+def default_style(tools: Sequence[Tool], corpus: Corpus, tokenizer: Tokenizer, room: int) -> Style:
+    """The fewest tokens where a prior and examples make up for them, and else what a model needs no teaching for.
+
+    A tool list gets `room` tokens at most.
+    """
+    style = PLAIN
+    if corpus.has_prior:
+        style = replace(_LEAN, quotations="abridged") if _copy_quotations(tools, corpus.traces) else _LEAN
+    listed = "\n".join(_lines(style, tools, corpus.traces, _spell(style, tools)))
+    return replace(style, tool_list="index") if len(tokenizer.text(listed)) > min(room, MAX_LIST) else style
+
+
+def list_characters(tools: Sequence[Tool], traces: Sequence[Trace]) -> int:
+    """Of the tool list that a build would have by default, were there no index."""
+    style = _LEAN if len(traces) >= MIN_TRACES else PLAIN
+    return len("\n".join(_lines(style, tools, traces, _spell(style, tools))))
 
 
 def word(
@@ -76,18 +89,41 @@ def word(
     instructions: str,
     template: Template,
     tokenizer: Tokenizer,
+    room: int,
 ) -> tuple[Wording, list[Spelling]]:
-    calls = style.notation == "calls"
-    spellings = spell_exactly(tools) if calls else spell_in_words(tools, short=style.notation == "short")
+    spellings = _spell(style, tools)
+    if style.tool_list == "index":
+        lines = _index(traces, spellings, tokenizer, min(room, _MAX_INDEX))
+    else:
+        lines = _lines(style, tools, traces, spellings)
+    task = "\n".join([f"{_TASK} {_REFERENCES}", *["Tools:"] * bool(lines), *lines])
+    template = _terse(template, tokenizer) if style.frame == "terse" else template
+    return Wording(
+        template, instructions, task, CALLS if style.notation == "calls" else WORDS, style.abridged
+    ), spellings
+
+
+def _spell(style: Style, tools: Sequence[Tool]) -> list[Spelling]:
+    return spell_exactly(tools) if style.notation == "calls" else spell_in_words(tools, short=style.notation == "short")
+
+
+def _lines(style: Style, tools: Sequence[Tool], traces: Sequence[Trace], spellings: Sequence[Spelling]) -> list[str]:
     uses = Counter(call.name for trace in traces for call in trace.calls)
-    lines = [
+    return [
         _line(tool, spelling, described=style.tool_list == "described" or uses[tool.name] < _RARE)
         for tool, spelling in zip(tools, spellings, strict=True)
         if style.tool_list != "rare" or uses[tool.name] < _RARE
     ]
-    task = "\n".join([f"{_TASK} {_REFERENCES}", *["Tools:"] * bool(lines), *lines])
-    template = _terse(template, tokenizer) if style.frame == "terse" else template
-    return Wording(template, instructions, task, CALLS if calls else WORDS, style.abridged), spellings
+
+
+def _index(traces: Sequence[Trace], spellings: Sequence[Spelling], tokenizer: Tokenizer, room: int) -> list[str]:
+    """The names of as many of the most used tools as fit, in their own order."""
+    uses, kept = Counter(call.name for trace in traces for call in trace.calls), set()
+    for spelling in sorted(spellings, key=lambda spelling: -uses[spelling.tool]):
+        if (room := room - len(tokenizer.text(f", {spelling.name}"))) >= 0:
+            kept.add(spelling.tool)
+    names = [spelling.name for spelling in spellings if spelling.tool in kept]
+    return [", ".join(names + ["and more"] * (len(names) < len(spellings)))] if names else []
 
 
 def _copy_quotations(tools: Sequence[Tool], traces: Sequence[Trace]) -> bool:

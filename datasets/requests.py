@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.records import Turn, request_from_json
-from agentx.datasets.documents import read_records
+from agentx.datasets.files.documents import read_records
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,9 @@ from agentx.runtime.engines.base import Model
 from agentx.runtime.knowledge import Knowledge
 from agentx.runtime.prior.forecast import Forecast, neighbours
 from agentx.runtime.prior.guide import Cuts, Guide
+from agentx.runtime.prior.hunch import Hunch
 from agentx.runtime.prompts import Renderer
+from agentx.runtime.selector import Selection
 from agentx.runtime.weaver import Prompt, PromptWeaver
 
 
@@ -37,14 +39,19 @@ class Briefer:
 
     def brief(self, request: Trace) -> Brief:
         knowledge, renderer, tokenizer = self._knowledge, self._renderer, self._model.tokenizer
-        selection = knowledge.selector.select(request)
+        selection, hunch = knowledge.selector.select(request), None
+        if knowledge.meanings and knowledge.prior:
+            selection = knowledge.meanings.lean(request, selection)
+        elif knowledge.meanings:
+            hunch = Hunch(knowledge.meanings, knowledge.tools, request)
+            selection = Selection(selection.vector, hunch.chances)
         nearness = knowledge.examples.nearness(selection)
-        prompt, shown, steering = self.weaver.weave(request, selection, nearness), renderer.shown(request), None
+        prompt, shown = self.weaver.weave(request, selection, nearness), renderer.shown(request)
+        votes = Guide(hunch, renderer.notation, self._cuts).votes if hunch else None
         if self.prior:
-            near = neighbours(knowledge.examples, nearness)
-            forecast = Forecast(self.prior, shown.request, selection.chances, near)
-            guide = Guide(forecast, renderer.notation, self._cuts)
-            steering = Steering(guide.votes, self._settings.model_weight, self._settings.doubt)
+            forecast = Forecast(self.prior, shown.request, selection.chances, neighbours(knowledge.examples, nearness))
+            votes = Guide(forecast, renderer.notation, self._cuts).votes
+        steering = Steering(votes, self._settings.model_weight, self._settings.doubt) if votes else None
         drafters: dict[str, Callable[[], Drafter]] = {
             "suffix": lambda: SuffixDrafter(self._tables, nearness),
             "copy": lambda: CopyDrafter(shown, tokenizer),

@@ -1,7 +1,7 @@
 """A tool's schema as grammar rules.
 
 Arrays and objects are written out here, so that a reference fits at any depth. Strings and numbers are left to
-llguidance. A keyword that neither can enforce is dropped: the finished call is checked against the full schema.
+llguidance. A keyword that neither can enforce is noted and dropped: the finished call is checked in full.
 """
 
 import hashlib
@@ -9,14 +9,17 @@ import json
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import combinations
 
 from llguidance import LLMatcher
 
 from agentx.artifacts.manifest import Fragment, Spelling, Syntax
-from agentx.artifacts.records import Json, Schema, Tool
+from agentx.artifacts.records import Json, Schema, Tool, dump
 from agentx.artifacts.references import KEY
-from agentx.artifacts.schemas import Signature, flatten, named_properties
+from agentx.artifacts.schemas import CLASHES, Signature, flatten, named_properties
+from agentx.artifacts.validation import fits
 from agentx.runtime.notation import write_value
+from agentx.runtime.spelling import CALLS, spell_exactly
 
 # What every fragment may use. A number has an end, so that a model cannot go on writing digits.
 SHARED_RULES = r"""
@@ -34,15 +37,30 @@ _KEYWORDS = {
     "array": ("items", "prefixItems", "minItems", "maxItems"),
     "object": ("properties", "required", "additionalProperties", "patternProperties"),
 }
+_SCALAR = (*_KEYWORDS["string"], *_KEYWORDS["number"])
+_BEYOND = {"uniqueItems", "contains", "not", "if", "dependentRequired", "dependentSchemas", "propertyNames"}
+_BEYOND |= {"minProperties", "maxProperties", "patternProperties", "unevaluatedProperties", "unevaluatedItems"}
 _MAX_COUNTED_ITEMS = 1000
 _MAX_RULES = 20_000  # of one tool; past it, values are any JSON
 
 
 def compile_fragment(tool: Tool, spelling: Spelling, syntax: Syntax) -> Fragment:
+    start, rules = _compile(tool, spelling, syntax)
+    return Fragment(spelling, start, "\n".join(rules.lines))
+
+
+def unenforced(tool: Tool) -> list[str]:
+    """The keywords of the tool's schema that a plan in the grammar can still break."""
+    return sorted(_compile(tool, spell_exactly([tool])[0], CALLS)[1].dropped)
+
+
+def _compile(tool: Tool, spelling: Spelling, syntax: Syntax) -> tuple[str, "_Rules"]:
     signature = Signature.of(tool)
-    rules = _Rules("t" + hashlib.sha256(tool.name.encode()).hexdigest()[:12], signature.schema)
+    rules = _Rules("t" + hashlib.sha256(dump(tool.to_json())).hexdigest()[:12], signature.schema)
+    top = flatten(signature.schema, signature.schema)
+    rules.note(top, branches=True)
     if spelling.form == "object":
-        arguments = rules.object(flatten(signature.schema, signature.schema))
+        arguments = rules.object(top)
     else:
         members = [
             (f"{literal(word + '=') if spelling.form == 'named' else ''} {rules.value(signature.properties[key])}", key)
@@ -52,8 +70,8 @@ def compile_fragment(tool: Tool, spelling: Spelling, syntax: Syntax) -> Fragment
     endings = [f"{literal(syntax.open)} {arguments} {literal(syntax.close)}"] if arguments else []
     if spelling.form == "named" and not signature.required:
         endings.append(literal(syntax.empty) or '""')
-    start = rules.add(" | ".join(f"{literal(spelling.name)} {ending}" for ending in endings))
-    return Fragment(spelling, start, "\n".join(rules.lines))
+    endings = endings or [literal(syntax.empty)]  # of a schema that nothing fits
+    return rules.add(" | ".join(f"{literal(spelling.name)} {ending}" for ending in endings)), rules
 
 
 def literal(text: str) -> str:
@@ -66,6 +84,12 @@ class _Rules:
         self._prefix, self._root = prefix, root
         self._values: dict[str, str] = {}
         self.lines: list[str] = []
+        self.dropped: set[str] = set()
+
+    def note(self, schema: Schema, branches: bool) -> None:
+        """`branches` says that the rules for this schema do not follow its alternatives."""
+        words = [*_BEYOND, *["anyOf", "oneOf"] * branches]
+        self.dropped |= {word for word in words if schema.get(word, False) is not False} | {*schema.get(CLASHES, ())}
 
     def add(self, body: str) -> str:
         self.lines.append(f"{self._prefix}_{len(self.lines)}: {body}")
@@ -74,6 +98,7 @@ class _Rules:
     def value(self, schema: Json) -> str:
         key = json.dumps(schema)
         if len(self.lines) > _MAX_RULES:
+            self.dropped.add("properties")
             return "value"
         if key not in self._values:
             # The name comes first, because a schema may hold itself.
@@ -94,19 +119,38 @@ class _Rules:
         members = [(f'{_fixed(key)} ": " {self.value(inner)}', key in required) for key, inner in properties.items()]
         extra = True if schema.get("patternProperties") else schema.get("additionalProperties", not properties)
         more = "" if extra is False else self.add(f'STRING ": " {self.value(extra)}')
+        if more and properties:  # a free key may be one of the named ones
+            self.dropped.add("additionalProperties")
         inside = self.some(members, '", "', more)
         return f'"{{" ({inside}){"" if required else "?"} "}}"' if inside else '"{" "}"'
 
     def _choices(self, schema: Schema) -> list[str]:
+        branches = [branch for branch in schema.get("anyOf") or schema.get("oneOf") or () if branch is not False]
+        follows = bool(branches) and "properties" not in schema
+        self.note(schema, branches=not follows or "const" in schema or "enum" in schema)
         if "const" in schema or "enum" in schema:
-            return [_fixed(value) for value in ([schema["const"]] if "const" in schema else schema["enum"])]
-        kinds = schema.get("type") or [kind for kind, words in _KEYWORDS.items() if any(w in schema for w in words)]
-        branches = schema.get("anyOf") or schema.get("oneOf")
-        if branches and "properties" not in schema:
+            plain = {word: schema[word] for word in ("type", "enum", *_SCALAR) if word in schema}
+            listed = [schema["const"]] if "const" in schema else schema["enum"]
+            if fitting := list(filter(fits(plain), listed)):
+                return [_fixed(value) for value in fitting]
+            self.dropped.add("enum")  # nothing fits, and a rule without a way out would strand the decoder
+        if follows:
+            if "oneOf" in schema and ("anyOf" in schema or not self._apart(branches)):
+                self.dropped.add("oneOf")
             own = {key: value for key, value in schema.items() if key not in ("anyOf", "oneOf")}
-            parts = [branch for branch in branches if branch is not False]
-            return [self.value({"allOf": [self._ordered(part, schema), own]}) for part in parts]
+            return [self.value({"allOf": [self._ordered(part, schema), own]}) for part in branches]
+        kinds = schema.get("type") or [kind for kind, words in _KEYWORDS.items() if any(w in schema for w in words)]
         return [self._typed(kind, schema) for kind in ([kinds] if isinstance(kinds, str) else kinds)] or ["value"]
+
+    def _apart(self, branches: Sequence[Json]) -> bool:
+        """Whether their types or their tags show that no value fits two."""
+        marks = []
+        for flat in (flatten(branch, self._root) for branch in branches):
+            needed = {key: flatten(flat.get("properties", {}).get(key), self._root) for key in flat.get("required", [])}
+            tags = {key: inner["const"] for key, inner in needed.items() if "const" in inner}
+            kind = "number" if flat.get("type") == "integer" else flat.get("type")
+            marks.append((tags if kind == "object" else {}) | ({None: kind} if isinstance(kind, str) else {}))
+        return all(any(a[key] != b[key] for key in a.keys() & b.keys()) for a, b in combinations(marks, 2))
 
     def _ordered(self, branch: Json, whole: Schema) -> Schema:
         """A branch with its properties in the one order that all branches share."""
@@ -123,17 +167,23 @@ class _Rules:
         if kind in ("boolean", "null"):
             return '"true" | "false"' if kind == "boolean" else '"null"'
         keywords = [word for word in _KEYWORDS["string" if kind == "string" else "number"] if word in schema]
-        while keywords:
-            leaf = "%json " + json.dumps({"type": kind} | {word: schema[word] for word in keywords})
-            if _compiles(leaf):
-                return self.add(leaf)
-            keywords.pop()
+        for size in range(len(keywords), 0, -1):
+            for kept in combinations(keywords, size):
+                if _compiles(leaf := "%json " + json.dumps({"type": kind} | {word: schema[word] for word in kept})):
+                    self.dropped |= {*keywords} - {*kept}
+                    return self.add(leaf)
+        self.dropped.update(keywords)
         return kind.upper()
 
     def _array(self, schema: Schema) -> str:
         first, least = schema.get("prefixItems", []), min(int(schema.get("minItems", 0)), _MAX_COUNTED_ITEMS)
         most = int(schema.get("maxItems", _MAX_COUNTED_ITEMS + 1))
+        if schema.get("minItems", 0) > min(most, _MAX_COUNTED_ITEMS):
+            self.dropped.add("minItems")
+        if schema.get("maxItems", 0) > _MAX_COUNTED_ITEMS:
+            self.dropped.add("maxItems")
         if schema.get("items") is False:
+            self.dropped.update(["minItems"] * (least > len(first)))
             most = min(most, len(first))
         if most == 0:
             return '"[" "]"'

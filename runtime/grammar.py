@@ -51,9 +51,15 @@ def plan_rules(fragments: Sequence[Fragment], nothing: str | None) -> str:
     return "\n".join(lines)
 
 
+def sequence_rules(fragments: Sequence[Fragment]) -> str:
+    """Plans of just one call of each, in their order."""
+    start = ' "\\n" '.join(fragment.start for fragment in fragments)
+    return "\n".join([f"start: {start}", *dict.fromkeys(fragment.rules for fragment in fragments), SHARED_RULES])
+
+
 class Grammar:
-    def __init__(self, vocabulary: Vocabulary, fragments: Sequence[Fragment], nothing: str | None) -> None:
-        self._vocabulary, rules = vocabulary, plan_rules(fragments, nothing)
+    def __init__(self, vocabulary: Vocabulary, rules: str) -> None:
+        self._vocabulary = vocabulary
         self._matcher = llguidance.LLMatcher(vocabulary.guide, rules, log_level=0, limits=_LIMITS)
         if self._matcher.is_error():
             raise InputError(f"the tools' grammar does not compile: {self._matcher.get_error()[:300]}")

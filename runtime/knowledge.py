@@ -7,6 +7,7 @@ from agentx.artifacts.bundle import Bundle
 from agentx.artifacts.records import Tool
 from agentx.runtime.examples import Examples
 from agentx.runtime.prior.forecast import Prior
+from agentx.runtime.prior.meanings import Meanings
 from agentx.runtime.selector import Selector
 
 
@@ -14,6 +15,7 @@ class Knowledge:
     def __init__(self, tools: Sequence[Tool], selector: Arrays, examples: Arrays, prior: Arrays | None) -> None:
         self.tools, self.selector, self.examples = tools, Selector(selector), Examples(examples)
         self.prior = Prior(prior, tools) if prior else None
+        self.meanings = Meanings(selector) if "meaning_words" in selector else None
 
     @classmethod
     def of(cls, bundle: Bundle) -> "Knowledge":

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from decimal import Decimal
 
 from agentx.artifacts import references
 from agentx.artifacts.errors import PlanError
@@ -87,6 +88,8 @@ def write_value(value: Json) -> str:
         return "{" + ", ".join(f"{write_value(key)}: {write_value(item)}" for key, item in value.items()) + "}"
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         value = int(value)  # 3.0 is an integer to JSON Schema, but not to the grammar of one
+    if isinstance(value, float) and 1e-12 < abs(value) < 1e28:
+        return format(Decimal(repr(value)), "f")  # the grammar of a number with bounds has no exponents
     return _WRITER.encode(value)
 
 

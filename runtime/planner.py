@@ -12,11 +12,12 @@ from agentx.artifacts.errors import InputError, PlanError
 from agentx.artifacts.records import Trace
 from agentx.artifacts.validation import CallChecker
 from agentx.runtime import costs
+from agentx.runtime.amendment import amended_request, amended_rules
 from agentx.runtime.briefing import Briefer
 from agentx.runtime.decoding import Decoded, decode
 from agentx.runtime.drafts.drafting import DEFAULT_DRAFTERS, Drafting
 from agentx.runtime.engines.base import Engine, Model
-from agentx.runtime.grammar import Grammar, Vocabulary
+from agentx.runtime.grammar import Grammar, Vocabulary, plan_rules
 from agentx.runtime.knowledge import Knowledge
 from agentx.runtime.notation import Notation
 from agentx.runtime.plans import Plan, Stats
@@ -48,7 +49,7 @@ class Planner:
         notation = Notation(wording.syntax, [fragment.spelling for fragment in bundle.fragments], bundle.tools)
         self.renderer = Renderer(model.tokenizer, wording, notation)
         self.vocabulary = Vocabulary(model.tokenizer, model.facts.stops)
-        self.grammar = Grammar(self.vocabulary, bundle.fragments, wording.syntax.nothing)
+        self.grammar = Grammar(self.vocabulary, plan_rules(bundle.fragments, wording.syntax.nothing))
         self.knowledge, self._tables = Knowledge.of(bundle), bundle.arrays(manifest.drafts)
         self._settings = replace(manifest.settings, context=context)
 
@@ -63,14 +64,18 @@ class Planner:
     def plan(self, request: Trace, drafting: Drafting | None, cache: bool = True, exact: bool = False) -> Plan:
         """`exact` prefills the examples that would be spliced."""
         began = perf_counter()
-        brief = self.briefer.brief(request)
-        prompt = brief.prompt
-        cached = self._restore(prompt, cache, splice=bool(prompt.spliced) and not exact)
-        restored = perf_counter()
-        votes = brief.steering.votes if brief.steering else None
-        speculation = drafting.start(votes, brief.drafters) if drafting else None
-        decoded = decode(self.engine, prompt.tokens, self.grammar.start(), self.max_tokens, speculation, brief.steering)
-        return self.finish(request, self.renderer, prompt.tokens, cached, decoded, began, restored)
+        prompt, cached, decoded, restored = self._write(request, self.grammar, drafting, cache, exact)
+        calls = self.renderer.read(decoded.text, request)
+        if fault := self.checker.diagnose(calls):
+            rules = amended_rules(calls, fault, self.bundle.tools, self.bundle.fragments, self.renderer.notation.syntax)
+            again, first = amended_request(request, fault), decoded
+            try:
+                prompt, cached, decoded, _ = self._write(again, Grammar(self.vocabulary, rules), drafting, cache, exact)
+            except PlanError:
+                decoded = first  # whose fault says more
+            else:
+                decoded = Decoded(decoded.text, decoded.tokens, first.steps + decoded.steps, first.prefill_seconds)
+        return self.finish(request, self.renderer, prompt, cached, decoded, began, restored)
 
     def new_drafting(self, drafters: Collection[str] = DEFAULT_DRAFTERS) -> Drafting | None:
         """With no memory of earlier requests. None where the engine cannot take a wrong guess back."""
@@ -117,6 +122,19 @@ class Planner:
         return Plan(
             request=request.request, calls=list(calls), stats=stats, loaded_prompt=loaded, prefilled_prompt=prefilled
         )
+
+    def _write(
+        self, request: Trace, grammar: Grammar, drafting: Drafting | None, cache: bool, exact: bool
+    ) -> tuple[list[int], int, Decoded, float]:
+        """The prompt, its tokens that were not prefilled, the model's text, and when the stored KV was in place."""
+        brief = self.briefer.brief(request)
+        prompt = brief.prompt
+        cached = self._restore(prompt, cache, splice=bool(prompt.spliced) and not exact)
+        restored = perf_counter()
+        votes = brief.steering.votes if brief.steering else None
+        speculation = drafting.start(votes, brief.drafters) if drafting else None
+        decoded = decode(self.engine, prompt.tokens, grammar.start(), self.max_tokens, speculation, brief.steering)
+        return prompt.tokens, cached, decoded, restored
 
     def _forget(self) -> None:
         """Make the parts that keep work from one request for the next."""

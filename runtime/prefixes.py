@@ -82,7 +82,7 @@ class PrefixStore:
         return cached
 
     def splice(self, engine: Engine, places: Sequence[int], cache: bool = True) -> int:
-        """Put these of the pool's examples behind the static prefix, which is held. Gives the tokens not prefilled.
+        """Put these examples and cards behind the static prefix, which is held. Gives the tokens not prefilled.
 
         Without `cache`, each is computed as the build did it, so that the plan stays the same.
         """
@@ -92,7 +92,10 @@ class PrefixStore:
         pieces, cached, examples = [], 0, [self._weaver.pooled(place) for place in places]
         for place, tokens in zip(places, examples, strict=True):
             engine.truncate(len(static))
-            if cache and (arrays := self._find(pool.stored[place].kv, [static, tokens], pool.bits)):
+            blob = (
+                pool.stored[place].kv if place < len(pool.stored) else self._layout.cards[place - len(pool.stored)].kv
+            )
+            if cache and (arrays := self._find(blob, [static, tokens], pool.bits)):
                 cached += len(tokens)
             else:
                 engine.feed(tokens)
@@ -122,7 +125,7 @@ class PrefixStore:
             if arrays["tokens"].tolist() == tokens:
                 return arrays
             self._misfits = ["tokens"]  # and so the KV behind this piece is void too
-        if not self._warned:
+        if self._misfits and not self._warned:
             self._warned = True
             _log.warning(
                 "%s: the stored KV does not fit this engine (%s), so it is computed here as needed. "

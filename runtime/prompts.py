@@ -11,7 +11,7 @@ from agentx.runtime.quotations import Abridgement, abridge
 
 
 class Renderer:
-    """Every segment but the request ends by opening the next user message, so any can follow any other."""
+    """Every segment but the request ends with a user message open, so any can follow any other."""
 
     def __init__(self, tokenizer: Tokenizer, wording: Wording, notation: Notation) -> None:
         self.notation, self._text, self._abridged = notation, tokenizer.text, wording.abridged
@@ -26,6 +26,10 @@ class Renderer:
 
     def example(self, trace: Trace) -> list[int]:
         return self._question(trace) + self._assistant + self.plan(trace) + self._user
+
+    def card(self, text: str) -> list[int]:
+        """It starts the user message that follows it."""
+        return self._text(f"{text}\n\n")
 
     def request(self, trace: Trace) -> list[int]:
         return self._question(trace) + self._reply

@@ -24,8 +24,12 @@ class Selector:
         self._arrays = arrays
 
     def select(self, request: Trace) -> Selection:
+        vector, scores = self.scores(request)
+        return Selection(vector, 0.5 + 0.5 * np.tanh(scores / 2))
+
+    def scores(self, request: Trace) -> tuple[Vector, Array]:
+        """The request's features, and each label's log-odds."""
         arrays = self._arrays
         vector = vectorise(count_features(request), arrays["features"], arrays["idf"])
         # No matrix product here: BLAS would start threads that compete with the engine's.
-        scores = (arrays["weights"][vector.columns] * vector.values[:, None]).sum(axis=0) + arrays["bias"]
-        return Selection(vector, 0.5 + 0.5 * np.tanh(scores / 2))
+        return vector, (arrays["weights"][vector.columns] * vector.values[:, None]).sum(axis=0) + arrays["bias"]

@@ -14,12 +14,14 @@ from agentx.runtime.prompts import Renderer
 from agentx.runtime.selector import Selection
 
 _MIN_ROOM = 64  # tokens that a prompt must leave for the plan
+_MAX_CARDS = 4
+_CARD_SHARE = 0.1  # of the likeliest tool's chance, from which a tool is described
 
 
 @dataclass(frozen=True)
 class Prompt:
     prefixes: tuple[int, ...]  # a path through the trie, from its root
-    spliced: tuple[int, ...]  # the pool's examples that follow it, by their places in the pool
+    spliced: tuple[int, ...]  # what follows it, by its place among the pool's examples and then the tools' cards
     tokens: list[int]
     fresh: int  # where the tokens that nothing stores begin
 
@@ -52,8 +54,10 @@ class PromptWeaver:
         return () if cluster is None else self._layout.clusters[cluster].examples
 
     def pooled(self, place: int) -> list[int]:
-        """The tokens of one of the pool's examples."""
-        if place not in self._pooled:
+        """The tokens of one of the pool's examples, or of a card."""
+        if place not in self._pooled and place >= len(self._pool):
+            self._pooled[place] = self._renderer.card(self._layout.cards[place - len(self._pool)].text)
+        elif place not in self._pooled:
             self._pooled[place] = self._renderer.example(self._examples[int(self._pool[place])])
         return self._pooled[place]
 
@@ -66,14 +70,28 @@ class PromptWeaver:
             raise PlanError(f"the prompt has {size}, too many for a context of {context:,}. {advice}")
         # Examples give way before the plan does: first the stored ones, then the nearest.
         room -= self._settings.max_tokens
+        cards = self._fitting(self._likely(selection), room)
+        room -= sum(len(self.pooled(place)) for place in cards)
         retrieved: list[int] = []
         if self._wants_nearest(nearness):
             example = self._renderer.example(self._examples[int(nearness.argmax())])
             retrieved = example if len(example) <= room else []
         room -= len(retrieved)
-        path, spliced = ((0,), self._spliced(nearness, room)) if len(self._pool) else (self._path(selection, room), ())
+        if self._layout.pool:
+            near = greatest(nearness[self._pool], self._settings.spliced).tolist()
+            path: tuple[int, ...] = (0,)
+            spliced = cards + self._fitting(near, room)
+        else:
+            path, spliced = self._path(selection, room), ()
+            retrieved = [token for place in cards for token in self.pooled(place)] + retrieved
         stored = [token for part in (*map(self.edge, path), *map(self.pooled, spliced)) for token in part]
         return Prompt(path, spliced, stored + retrieved + question, len(stored))
+
+    def _likely(self, selection: Selection) -> list[int]:
+        """The places of the cards that a request wants, the likeliest first."""
+        chances = selection.chances[: len(self._layout.cards)]
+        labels = greatest(chances, _MAX_CARDS).tolist()
+        return [len(self._pool) + label for label in labels if chances[label] >= _CARD_SHARE * chances.max()]
 
     def _wants_nearest(self, nearness: Array) -> bool:
         """Whether the nearest example is worth prefilling."""
@@ -81,10 +99,10 @@ class PromptWeaver:
             return bool(nearness.max() - nearness[self._pool].max() > self._layout.pool.gap)
         return self._settings.retrieves and len(nearness) > 0
 
-    def _spliced(self, nearness: Array, room: int) -> tuple[int, ...]:
-        """The nearest stands last, next to the request."""
+    def _fitting(self, wanted: Sequence[int], room: int) -> tuple[int, ...]:
+        """The most wanted stands last, nearest to the request."""
         places: list[int] = []
-        for place in greatest(nearness[self._pool], self._settings.spliced).tolist():
+        for place in wanted:
             if (size := len(self.pooled(place))) <= room:
                 places, room = [place, *places], room - size
         return tuple(places)

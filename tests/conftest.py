@@ -1,8 +1,11 @@
+import json
 import logging
 import shutil
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -104,6 +107,73 @@ def agentx(capsys, monkeypatch):
         return Ran(ending.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Writes bytes or text as they are, and other values as JSON, one a line."""
+
+    def write(name, *values):
+        (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        texts = (value if isinstance(value, str | bytes) else json.dumps(value) + "\n" for value in values)
+        path.write_bytes(b"".join(text.encode() if isinstance(text, str) else text for text in texts))
+        return path
+
+    return write
+
+
+@pytest.fixture
+def checked(agentx):
+    """What `check --json` prints for good input."""
+
+    def check(*arguments):
+        ran = agentx("check", "--json", *arguments)
+        assert ran.status == 0, ran.err
+        return json.loads(ran.out)
+
+    return check
+
+
+@pytest.fixture
+def refused(agentx):
+    """The error of `check` for bad input."""
+
+    def check(*arguments):
+        ran = agentx("check", *arguments)
+        assert (ran.status, ran.out) == (2, "")
+        return ran.err
+
+    return check
+
+
+@pytest.fixture
+def web():
+    """Starts an HTTP server on loopback. `answer` takes a path and a JSON body, and gives a status and a JSON body."""
+    with ExitStack() as stack:
+
+        def start(answer):
+            asked = []
+
+            class Handler(BaseHTTPRequestHandler):
+                def do_POST(self):
+                    body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
+                    asked.append((self.path, self.headers, body))
+                    status, reply = answer(self.path, body)
+                    self.send_response(status)
+                    self.end_headers()
+                    self.wfile.write(json.dumps(reply).encode())
+
+                do_GET = do_POST
+
+                def log_message(self, *_):
+                    pass
+
+            server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
+            Thread(target=server.serve_forever, args=(0.02,)).start()
+            stack.callback(server.shutdown)
+            return f"http://127.0.0.1:{server.server_port}", asked
+
+        yield start
 
 
 @pytest.fixture

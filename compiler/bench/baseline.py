@@ -20,7 +20,7 @@ from agentx.compiler.template import read_template
 from agentx.runtime.decoding import decode
 from agentx.runtime.engines.base import Engine
 from agentx.runtime.fragments import compile_fragment
-from agentx.runtime.grammar import Grammar
+from agentx.runtime.grammar import Grammar, plan_rules
 from agentx.runtime.notation import Notation
 from agentx.runtime.planner import Planner
 from agentx.runtime.plans import Plan
@@ -89,7 +89,7 @@ class Baseline:
     def _plan(self, engine: Engine, request: Trace, examples: int = 4, keep: bool = True) -> Plan:
         began = perf_counter()
         prompt, fragments, nothing = self.prompt(request, examples)
-        grammar = Grammar(self._planner.vocabulary, fragments, nothing)
+        grammar = Grammar(self._planner.vocabulary, plan_rules(fragments, nothing))
         keep_shared(engine, prompt if keep else [])
         cached, restored = len(engine.held), perf_counter()
         decoded = decode(engine, prompt, grammar.start(), self.max_tokens)

@@ -1,34 +1,22 @@
 """The likely next calls of a plan."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 
 from agentx.artifacts.arrays import Array, Arrays, greatest
 from agentx.artifacts.manifest import Slot
-from agentx.artifacts.records import Call, Json, Tool
+from agentx.artifacts.records import Call, Tool
 from agentx.runtime.examples import Examples
+from agentx.runtime.prior.beam import Guess, Options, likely_calls
 from agentx.runtime.prior.reading import Reading
 from agentx.runtime.prior.steps import Neighbour, step_choice
-from agentx.runtime.prior.values import ABSENT, UNKNOWN, Argument, value_choices
+from agentx.runtime.prior.values import Argument, value_choices
 
 _NEIGHBOURS = 16
 _SHARPNESS = 6.0  # of a neighbour's weight in its nearness
 _NAME_WEIGHT = 1.4
-_BEAM = 24
-_VALUES = 8
-_MIN_SHARE = 0.002
-
-
-@dataclass(frozen=True)
-class Guess:
-    """A call, or its start: `unknown` is the argument whose value comes next, or "" for all that follows the name."""
-
-    call: Call
-    chance: float
-    unknown: str | None = None
 
 
 def neighbours(examples: Examples, nearness: Array) -> list[Neighbour]:
@@ -79,35 +67,9 @@ class Forecast:
         return [*found, Guess(Call(self.name(label)), 1 - known, "")]
 
     def _calls(self, reading: Reading, label: int) -> list[Guess]:
-        """A beam over the arguments, in which no two take the same word of the request."""
-        name = self.name(label)
-        beam: list[tuple[float, dict[str, Json], frozenset[int], str | None]] = [(1.0, {}, frozenset(), None)]
-        arguments = self._prior.arguments[label]
-        for argument, candidates in zip(arguments, value_choices(reading, label, arguments), strict=True):
-            slot, grown = argument.slot, [entry for entry in beam if entry[3] is not None]
-            for index, share in _likely(candidates.choice.chances(self._prior.arrays["weights"]), slot.required):
-                place = candidates.places[index]
-                value = {} if index in (ABSENT, UNKNOWN) else {slot.key: candidates.values[index]}
-                grown += [
-                    (chance * share, given | value, taken.union(place), slot.key if index == UNKNOWN else None)
-                    for chance, given, taken, unknown in beam
-                    if unknown is None and taken.isdisjoint(place)
-                ]
-            beam = sorted(grown, key=lambda entry: -entry[0])[:_BEAM]
-        merged: dict[str, Guess] = {}
-        total = sum(entry[0] for entry in beam)
-        for chance, given, _, unknown in beam:
-            key = repr((given, unknown))
-            before = merged[key].chance if key in merged else 0
-            merged[key] = Guess(Call(name, given), before + chance / total, unknown)
-        return list(merged.values())
-
-
-def _likely(chances: Array, required: bool) -> list[tuple[int, float]]:
-    """The few likely candidates. The others count as unknown, or absence would gain from their loss."""
-    chances[ABSENT] *= not required
-    chances /= chances.sum() + 1e-30
-    best = greatest(chances, _VALUES).tolist()
-    shares = {index: float(chances[index]) for index in (ABSENT, *best) if index != UNKNOWN}
-    shares = {index: share for index, share in shares.items() if share >= _MIN_SHARE}
-    return [*shares.items(), (UNKNOWN, max(1 - sum(shares.values()), 1e-9))]
+        arguments, weights = self._prior.arguments[label], self._prior.arrays["weights"]
+        options = (
+            Options(argument.slot, each.values, each.places, each.choice.chances(weights))
+            for argument, each in zip(arguments, value_choices(reading, label, arguments), strict=True)
+        )
+        return likely_calls(self.name(label), options)

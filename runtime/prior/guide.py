@@ -4,18 +4,40 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from agentx.artifacts.errors import PlanError
+from agentx.artifacts.records import Call
 from agentx.runtime.engines.base import Tokenizer
 from agentx.runtime.notation import Notation
-from agentx.runtime.prior.forecast import Forecast
-from agentx.runtime.prior.reading import Reading
+from agentx.runtime.prior.beam import Guess
 from agentx.runtime.votes import END, NO_VOTES, Votes
 
 _REMEMBERED = 1024  # lines
 _NEGLIGIBLE = 0.003  # of the ways in which a line may still go
 _MINOR = 0.1  # of them, under which it is not worth forecasting the line after
+
+
+class _Progress(Protocol):
+    @property
+    def calls(self) -> tuple[Call, ...]: ...
+
+
+Reading = TypeVar("Reading", bound=_Progress)
+
+
+class Foresight(Protocol[Reading]):
+    """A `Forecast`, which says what these mean, or a `Hunch`."""
+
+    start: Reading
+
+    def after(self, reading: Reading, call: Call) -> Reading: ...
+
+    def steps(self, reading: Reading) -> tuple[dict[int, float], float]: ...
+
+    def name(self, label: int) -> str: ...
+
+    def guesses(self, reading: Reading, label: int) -> list[Guess]: ...
 
 
 class _Line(NamedTuple):
@@ -38,8 +60,8 @@ class Cuts:
         return dict(zip(accumulate((len(self.pieces[token]) for token in tokens), initial=0), tokens, strict=False))
 
 
-class Guide:
-    def __init__(self, forecast: Forecast, notation: Notation, cuts: Cuts) -> None:
+class Guide(Generic[Reading]):
+    def __init__(self, forecast: Foresight[Reading], notation: Notation, cuts: Cuts) -> None:
         self._forecast, self._notation, self._cuts = forecast, notation, cuts
         # Drafting and verifying ask about the same places, and many places share a line.
         self._votes, self._names = cache(self._count_votes), cache(self._list_names)

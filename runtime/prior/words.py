@@ -24,6 +24,7 @@ _MAX_SPAN = 6
 _STOPS = set(".,;:!?\u3001\u3002")
 _PAD = 2
 CLASS_COUNTS = (128, 512, 2048)
+NO_CLASSES = {"class_words": np.zeros(1, np.uint32), "classes": np.zeros((1, len(CLASS_COUNTS)), np.int32)}
 _CLASS_NAMES = [f"class {count} {place}" for count in CLASS_COUNTS for place in ("before", "first", "last", "after")]
 _NEAR = 6  # words before a span
 _OPENING = np.arange(-_NEAR, _MAX_SPAN + 1)[:, None]

@@ -17,9 +17,9 @@ BOOK = tool(
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ({}, "'seats' is a required property"),
+        ({}, '"seats" is a required property'),
         ({"seats": 0}, "seats: 0 is less than the minimum"),
-        ({"seats": True}, "seats: True is not of type"),
+        ({"seats": True}, "seats: true is not of type"),
         ({"seats": 1, "tags": ["a", "a"]}, "non-unique"),
         ({"seats": 1, "colour": "red"}, 'no argument "colour"'),
         ({"seats": "$1"}, "is not of type"),  # the first call has nothing to refer to

@@ -16,7 +16,7 @@ def test_check_prints_the_native_format(agentx, home):
     files = ["--tools", home["tools"], "--traces", home["traces"][0]]
     wanted = {"tools": [each.to_json() for each in HOME_TOOLS], "traces": [each.to_json() for each in HOME_TRACES]}
     assert json.loads(agentx("check", *files, "--json").out) == wanted
-    assert "No trace uses feed_fish" in agentx("check", *files).out
+    assert "less reliably: feed_fish" in agentx("check", *files).err
 
 
 def test_build_reports_progress_and_a_summary(agentx, home, gguf, tmp_path):

@@ -1,14 +1,17 @@
+import gzip
 import json
 
 import pytest
+import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.references import dependencies
 from agentx.datasets import demo
-from agentx.datasets.native import read_tools, read_traces
-from workloads import HOME_TOOLS, trace
+from agentx.datasets.files.json_records import json_records
+from agentx.datasets.workload import read_traces
+from workloads import HOME_TOOLS, read_tools, trace
 
 TRACES = [
     trace("light the café\u2028now", ("light_on", {"room": "café"})),
@@ -38,6 +41,9 @@ def read(tmp_path):
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.encode("utf-16-be"),
+        gzip.compress(CLEAN.encode("utf-16")),
+        b"".join(zstandard.compress(f"{line}\n".encode()) for line in LINES),
+        json.dumps({"traces": [each.to_json() for each in TRACES]}),
         "".join(f"\ufeff{line}\n" for line in LINES),
         json.dumps([each.to_json() for each in TRACES], indent=2),
         CLEAN.replace('{"room": "café"}', json.dumps('{"room": "café"}')),
@@ -51,7 +57,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, saved):
     ("line", "cause"),
     [
         ('{"request": "x", "calls": [', "not valid JSON"),
-        ('{"query": "x"}', 'needs "request"; this one has "query"'),
+        ('{"query": "x"}', 'this one has "query"'),
         ('{"request": "x", "calls": {}}', '"calls" must be an array, not an object'),
         ('{"request": " ", "calls": []}', '"request" is empty'),
         ('{"request": "x", "request": "y", "calls": []}', "stands twice"),
@@ -66,6 +72,19 @@ def test_a_bad_line_is_named_with_its_cause(read, line, cause):
     with pytest.raises(InputError) as error:
         read(f"{LINES[0]}\n\n{line}\n{LINES[1]}\n")
     assert "traces.jsonl, line 3: " in str(error.value) and cause in str(error.value)
+
+
+@pytest.mark.parametrize("pack", [bytes, lambda data: gzip.compress(data + b"x" * 99, 0)[: -8 - 99]])
+@pytest.mark.parametrize("kept", range(1, len(LINES[1].encode()), 7))
+def test_a_log_that_is_cut_off_in_its_last_line_loses_only_that_line(read, warnings, pack, kept):
+    assert read(pack(CLEAN.encode() + LINES[1].encode()[:kept])) == TRACES
+    assert ["line 3" in warning and "skipped" in warning for warning in warnings()] == [True]
+
+
+@given(st.integers(1, 40), st.sampled_from([CLEAN * 3, json.dumps([each.to_json() for each in TRACES * 3], indent=1)]))
+def test_records_and_their_lines_do_not_depend_on_where_the_chunks_end(size, text):
+    chunks = (text[at : at + size] for at in range(0, len(text), size))
+    assert list(json_records("f", chunks)) == list(json_records("f", iter([text])))
 
 
 def test_text_in_a_legacy_encoding_is_refused_at_its_line(read):

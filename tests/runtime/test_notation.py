@@ -13,7 +13,7 @@ from agentx.artifacts.records import Call, Tool
 from agentx.artifacts.references import Reference, encode
 from agentx.artifacts.validation import CallChecker
 from agentx.runtime.fragments import compile_fragment
-from agentx.runtime.grammar import Grammar, Vocabulary
+from agentx.runtime.grammar import Grammar, Vocabulary, plan_rules
 from agentx.runtime.notation import Notation
 from agentx.runtime.spelling import CALLS, WORDS, spell_exactly, spell_in_words
 from agentx.runtime.votes import END
@@ -75,7 +75,7 @@ def language(request, model):
     syntax, spell = LANGUAGES[request.param]
     spellings = spell(TOOLS)
     fragments = [compile_fragment(each, spelling, syntax) for each, spelling in zip(TOOLS, spellings, strict=True)]
-    grammar = Grammar(Vocabulary(model.tokenizer, model.facts.stops), fragments, syntax.nothing)
+    grammar = Grammar(Vocabulary(model.tokenizer, model.facts.stops), plan_rules(fragments, syntax.nothing))
     return Notation(syntax, spellings, TOOLS), grammar
 
 

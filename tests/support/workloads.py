@@ -4,6 +4,7 @@ import json
 from itertools import product
 
 from agentx.artifacts.records import Call, Tool, Trace
+from agentx.compiler.inputs import Sources
 
 
 def tool(name, description="", /, required=None, **properties):
@@ -13,6 +14,10 @@ def tool(name, description="", /, required=None, **properties):
 
 def trace(request, *calls):
     return Trace(request, tuple(Call(name, arguments) for name, arguments in calls))
+
+
+def read_tools(paths):
+    return Sources(tools=paths).read().tools
 
 
 def write(folder, tools, traces=()):

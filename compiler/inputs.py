@@ -1,0 +1,64 @@
+"""The tools and traces that a command is given, from files and from what runs."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentx.artifacts.errors import InputError
+from agentx.artifacts.records import Json
+from agentx.datasets.tools.catalogue import Filter, Listed
+from agentx.datasets.workload import Workload, WorkloadReader
+from agentx.runtime.live.servers import Server, server_from_text, servers_in
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sources:
+    tools: Sequence[Path] = ()
+    traces: Sequence[Path] = ()
+    mcp: Sequence[str] = ()
+    modules: Sequence[Path] = ()
+    format: str | None = None
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    strict: bool = False
+
+    def read(self) -> Workload:
+        reader = WorkloadReader(self.format, Filter(self.include, self.exclude), self.strict)
+        documents = [text for text in self.mcp if text.endswith(".json") and os.path.isfile(text)]  # noqa: PTH113
+        for path in [*self.tools, *map(Path, documents)]:
+            if path.suffix == ".py":
+                reader.add(_functions(path))
+            else:
+                reader.read_tools(path, _configured)
+        for path in self.modules:
+            reader.add(_functions(path))
+        reader.add(_served([server_from_text(text) for text in self.mcp if text not in documents]))
+        for path in self.traces:
+            reader.read_traces(path)
+        return reader.finish()
+
+
+def _functions(path: Path) -> list[Listed]:
+    from agentx.runtime.live.functions import read_module
+
+    return [Listed(function.tool, str(path), path.stem, live=True) for function in read_module(path)]
+
+
+def _configured(document: Json) -> Iterator[Listed] | None:
+    servers = servers_in(document)
+    return None if servers is None else _served(servers)
+
+
+def _served(servers: Sequence[Server]) -> Iterator[Listed]:
+    if not servers:
+        return
+    from agentx.runtime.live.mcp_client import list_tools
+
+    listings = list_tools(servers)
+    for number, listing in enumerate(listings):
+        if not listing.tools:
+            raise InputError(f"{listing.server.label} offers no tools")
+        twins = sum(earlier.name == listing.name for earlier in listings[:number])
+        name = f"{listing.name}{twins + 1}" if twins else listing.name
+        yield from (Listed(tool, listing.server.label, name, live=True) for tool in listing.tools)

@@ -1,0 +1,132 @@
+"""The items of JSON arrays and the values of JSON Lines, one at a time, so that a large log takes little memory."""
+
+import json
+import re
+from collections.abc import Iterator
+
+import msgspec
+
+from agentx.artifacts.errors import InputError
+from agentx.datasets.files.json_text import decode, decode_line, describe_fault
+from agentx.datasets.files.record import MAX_DOCUMENT_CHARACTERS, TOO_LONG, Record
+from agentx.datasets.files.text import CutOffError
+
+# Files joined with `cat` have a byte-order mark at each seam, and a crash can leave zeros at a log's end.
+_SPACE = re.compile(r"[\s\ufeff\0\x1e]*")
+_NEXT_RECORD = re.compile(r"\n+[\ufeff{\[]")
+_CUT = "the file ends in the middle of this record"
+
+
+def json_records(name: str, chunks: Iterator[str]) -> Iterator[Record]:
+    """A broken line of JSON Lines is a record with a fault. Any other broken value is an error."""
+    window, arrays, inside, items, last = _Window(name, chunks), 0, False, 0, ""
+    while mark := window.next_mark():
+        if mark == ("]" if inside else "["):
+            arrays, inside, items = arrays + (not inside), not inside, 0
+            window.move(window.at + 1)
+        elif inside and items:
+            if mark != ",":
+                raise InputError(f"{window.place}: not valid JSON: expected a comma or the array's end")
+            items = 0
+            window.move(window.at + 1)
+        else:
+            record, items = window.read(arrays if inside else 0), 1
+            # In an array on one line, the line says nothing of which item is meant.
+            same, last = record.place == last, record.place
+            window.repeats = window.repeats + 1 if same else 1
+            yield record._replace(place=f"{last}, item {window.repeats}") if same else record
+            if record.cut:
+                return
+    if inside or window.cut:
+        yield Record(window.place, fault="the file ends before its array does" if inside else "it is cut off", cut=True)
+
+
+class _Window:
+    """The text that has been read and not yet used."""
+
+    def __init__(self, name: str, chunks: Iterator[str]) -> None:
+        self._name, self._chunks, self._text, self._line, self._column = name, chunks, "", 1, 0
+        self.at, self.cut, self.repeats = 0, False, 0
+
+    @property
+    def place(self) -> str:
+        return f"{self._name}, line {self._line}"
+
+    def move(self, to: int) -> None:
+        self._line, self.at = self._line + self._text.count("\n", self.at, to), to
+
+    def next_mark(self) -> str:
+        """The next character that is not space, or none at the end."""
+        skipped = 0
+        while True:
+            space = _SPACE.match(self._text, self.at)
+            assert space
+            self.move(space.end())
+            if self.at < len(self._text):
+                return self._text[self.at]
+            if (skipped := skipped + len(space[0])) > MAX_DOCUMENT_CHARACTERS:
+                raise InputError(f"{self.place}: {TOO_LONG}")
+            if not self._grow():
+                return ""
+
+    def read(self, array: int) -> Record:
+        place, end = self.place, -1 if array else self._text.find("\n", self.at)
+        try:
+            if end < 0 or (value := decode_line(self._text[self.at : end])) is None:
+                value, end = self._decode()
+        except json.JSONDecodeError as error:
+            return self._broken(error, array)
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
+        size = end - self.at
+        self.move(end)
+        return Record(place, value, "", False, array, size)
+
+    def _decode(self) -> tuple[object, int]:
+        try:
+            return decode(self._text, self.at)
+        except json.JSONDecodeError:
+            while _unfinished(self._text[self.at :]) and self._grow():
+                pass
+        return decode(self._text, self.at)
+
+    def _broken(self, error: json.JSONDecodeError, array: int) -> Record:
+        place, line = self.place, self._line + self._text.count("\n", self.at, error.pos)
+        fault = describe_fault(error, error.colno + self._column * (error.lineno == 1))
+        while (end := self._text.find("\n", self.at)) < 0 or len(self._text) < end + 4:
+            if not self._grow():
+                break
+        rest = self._text[self.at :].rstrip("\n\0")
+        if _unfinished(rest) and (array or not _NEXT_RECORD.search(rest)) and not self._grow():
+            return Record(place, fault=f"not valid JSON: {_CUT}", cut=True)
+        end = self._text.find("\n", self.at) % (len(self._text) + 1)
+        if array or (self._text[end:].strip() and not _NEXT_RECORD.match(self._text, end)):
+            raise InputError(f"{self._name}, line {line}: {fault}")
+        self.move(end)
+        return Record(place, fault=fault if f"{self._name}, line {line}" == place else "not valid JSON: it is cut off")
+
+    def _grow(self) -> bool:
+        """At least doubles what is unused, so that a long value is not tried again too often."""
+        kept, parts, size = self._text[self.at :], [], 0
+        if len(kept) > MAX_DOCUMENT_CHARACTERS:
+            raise InputError(f"{self.place}: {TOO_LONG}")
+        try:
+            for part in self._chunks:
+                parts.append(part)
+                if (size := size + len(part)) > min(len(kept), MAX_DOCUMENT_CHARACTERS - len(kept)):
+                    break
+        except CutOffError:
+            self.cut = True
+        before = self._text.rfind("\n", 0, self.at)
+        self._column = self.at - before - 1 + self._column * (before < 0)
+        self._text, self.at = kept + "".join(parts), 0
+        return size > 0
+
+
+def _unfinished(text: str) -> bool:
+    """Whether more text could complete the value. It builds nothing, so it is quick."""
+    try:
+        msgspec.json.decode(text, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError) as error:
+        return "truncated" in str(error)
+    return False

@@ -1,0 +1,135 @@
+"""One JSON value out of text, within the limits on nesting and without the ambiguities that JSON lets through."""
+
+import ast
+import json
+import math
+import warnings
+from contextlib import suppress
+from typing import NoReturn
+
+import msgspec
+
+from agentx.artifacts.errors import InputError
+from agentx.artifacts.records import Json
+
+MAX_DEPTH = 64
+TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
+_MAX_LITERAL = 200_000  # characters; Python's parser takes about 100 bytes of memory for each
+_AS_SQUARE = bytes.maketrans(b"{}", b"[]")
+_PLAIN_BYTES = bytes(set(range(256)) - set(b'{}[]"'))
+
+
+def decode(text: str, at: int = 0) -> tuple[Json, int]:
+    """A value and where it ends. Raises `JSONDecodeError` for bad syntax, and `InputError` for a bad value."""
+    try:
+        value, end = _DECODER.raw_decode(text, at)
+        written = msgspec.json.encode(value)
+        # A key that stands twice loses its colon. Counting those is far quicker than a look at every object.
+        if written.count(b":") != text.count(":", at, end):
+            _STRICT_DECODER.raw_decode(text, at)
+    except json.JSONDecodeError:
+        raise
+    except RecursionError:
+        raise InputError(TOO_DEEP) from None
+    except UnicodeEncodeError:
+        raise InputError("a string has half of a surrogate pair, which is not Unicode text") from None
+    except ValueError as error:
+        raise InputError(str(error).partition(";")[0]) from None
+    if _too_deep(written):
+        raise InputError(TOO_DEEP)
+    return value, end
+
+
+def decode_line(line: str) -> Json:
+    """The quick way for an object that fills its line and has nothing wrong with it. Gives None for all else."""
+    try:
+        value = msgspec.json.decode(line)
+    except (ValueError, RecursionError):
+        return None
+    written = msgspec.json.encode(value)
+    return None if written.count(b":") != line.count(":") or _too_deep(written) else value
+
+
+def structured(value: Json, what: str) -> Json:
+    """An array or object that may have been saved as a string, as tables and chat APIs do. Blank text is None."""
+    try:
+        return (parse_loosely(value) if value.strip() else None) if isinstance(value, str) else value
+    except InputError as error:
+        raise InputError(f'"{what}" is a string, and {error}') from None
+
+
+def describe_fault(error: json.JSONDecodeError, column: int) -> str:
+    return f"not valid JSON: {error.msg.removesuffix(' at')} at column {column}"
+
+
+def parse_json(text: str, whole: bool = True) -> Json:
+    """Unless `whole`, other text may follow the value."""
+    text = text.strip()
+    try:
+        value, end = decode(text)
+    except json.JSONDecodeError as error:
+        raise InputError(describe_fault(error, error.colno)) from None
+    if whole and end < len(text):
+        raise InputError("not valid JSON: text follows the value")
+    return value
+
+
+def parse_loosely(text: str) -> Json:
+    """JSON, or an array or object as Python prints it, which spreadsheets and prompts often hold."""
+    try:
+        return parse_json(text)
+    except InputError as error:
+        if len(text) > _MAX_LITERAL or not text.lstrip().startswith(("{", "[")):
+            raise
+        try:
+            with warnings.catch_warnings(action="ignore"):  # of escapes that Python frowns on
+                return parse_json(json.dumps(ast.literal_eval(text.strip())))
+        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            raise error from None
+
+
+def parse_several(text: str) -> list[Json]:
+    """Values one after another, or else one on each line as Python prints them."""
+    values, at, text = [], 0, text.strip()
+    try:
+        while at < len(text):
+            value, at = decode(text, at)
+            values.append(value)
+            while text[at : at + 1] in (" ", "\t", "\n", ","):
+                at += 1
+    except json.JSONDecodeError:
+        text = text.removeprefix("\\n").removesuffix("\\n")  # Hermes's own data set has these as two characters
+        with suppress(InputError):
+            return [parse_loosely(line) for line in text.split("\n") if line.strip()]
+        return [parse_loosely(text)]
+    return values
+
+
+def _too_deep(written: bytes) -> bool:
+    if written.count(b"[") + written.count(b"{") <= MAX_DEPTH:
+        return False
+    marks = written.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_AS_SQUARE, _PLAIN_BYTES)
+    brackets = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
+    for _ in range(MAX_DEPTH):  # each round takes off the innermost level
+        brackets = brackets.replace(b"[]", b"")
+    return bool(brackets)
+
+
+def _finite(text: str) -> float:
+    return number if math.isfinite(number := float(text)) else _refuse(text)
+
+
+def _refuse(text: str) -> NoReturn:
+    raise ValueError(f"not valid JSON: {text[:40]} is not a finite number")
+
+
+def _object(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+    found: dict[str, Json] = {}
+    for key, value in pairs:
+        if found.setdefault(key, value) is not value and found[key] != value:
+            raise ValueError(f"the key {key[:60]!r} stands twice in one object, with different values")
+    return found
+
+
+_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_refuse)
+_STRICT_DECODER = json.JSONDecoder(object_pairs_hook=_object)

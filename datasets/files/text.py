@@ -1,0 +1,96 @@
+"""A file's text, however it was saved: packed or not, in any Unicode encoding, with any line ends."""
+
+import codecs
+import gzip
+import io
+import json
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import IO
+
+import zstandard
+
+from agentx.artifacts.errors import InputError
+
+MAX_FILE_BYTES = 2_000_000_000  # unpacked
+_MAX_PLAIN_CHARACTERS = 4_000_000
+_CHUNK = 1 << 20
+_GZIP, _ZSTD, _ZSTD_SKIPPABLE = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"
+_ARCHIVES = {b"PK\x03\x04": "a ZIP file or a workbook", b"BZh9": "a bzip2 file", b"\xfd7zX": "an xz file"}
+
+
+class CutOffError(InputError):
+    """The file ends too soon. All before that has been given."""
+
+
+def read_text(path: Path) -> str:
+    text = ""
+    for chunk in read_chunks(path):
+        if len(text := text + chunk) > _MAX_PLAIN_CHARACTERS:
+            raise InputError(f"{path}: has more than {_MAX_PLAIN_CHARACTERS:,} characters, which is the limit")
+    return text
+
+
+def read_chunks(path: Path) -> Iterator[str]:
+    """The text in parts, with \\n for each line end. `-` is standard input."""
+    decoder, encoding, lines = None, "", 1
+    for data in _read_bytes(path):
+        if decoder is None:
+            encoding = json.detect_encoding(data).removesuffix("-sig")
+            data = data.removeprefix(codecs.BOM_UTF8)
+            decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
+        try:
+            text = decoder.decode(data)
+        except UnicodeDecodeError as error:
+            place = f"{path}, line {lines + error.object[: error.start].count(10)}"
+            raise InputError(f"{place}: not {encoding.upper()} text. Save the file as UTF-8") from None
+        lines += text.count("\n")
+        yield text
+    try:
+        yield decoder.decode(b"", True) if decoder else ""
+    except UnicodeDecodeError:
+        raise CutOffError(f"{path}, line {lines}: the file ends inside a character") from None
+
+
+def check_size(path: Path, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"{path}: larger than the limit of {MAX_FILE_BYTES // 10**9} GB. Split it, or use a sample")
+
+
+def _read_bytes(path: Path) -> Iterator[bytes]:
+    size, data = 0, bytearray()
+    try:
+        with ExitStack() as stack:
+            stream = _unpacked(path, sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb")))
+            while part := stream.read1(_CHUNK):
+                check_size(path, size := size + len(part))
+                data += part
+                if len(data) >= _CHUNK:
+                    yield bytes(data)
+                    data.clear()
+    except EOFError:
+        yield bytes(data)
+        raise CutOffError(f"{path}: the packed file is cut off") from None
+    except (gzip.BadGzipFile, zlib.error, zstandard.ZstdError) as error:
+        raise InputError(f"{path}: cannot be unpacked: {error}") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    yield bytes(data)
+
+
+def _unpacked(path: Path, file: IO[bytes]) -> "io.BufferedIOBase | zstandard.ZstdDecompressionReader":
+    buffered = file if isinstance(file, io.BufferedReader) else io.BufferedReader(file)  # type: ignore[type-var]
+    head, size = buffered.peek(32)[:32], path.stat().st_size if path.is_file() else 0
+    check_size(path, size)
+    if head[:4] in _ARCHIVES:
+        raise InputError(f"{path}: is {_ARCHIVES[head[:4]]}. Unpack it, or save it as JSON or CSV")
+    if head.startswith(_GZIP):
+        return gzip.GzipFile(fileobj=buffered)
+    if head.startswith((_ZSTD, _ZSTD_SKIPPABLE)):
+        with suppress(zstandard.ZstdError):
+            check_size(path, zstandard.frame_content_size(head))
+        return zstandard.ZstdDecompressor().stream_reader(buffered, read_across_frames=True)
+    return buffered

@@ -1,0 +1,1 @@
+"""Tools as other programs write them down."""

@@ -1,0 +1,104 @@
+"""Makes a schema stand alone: what its `$ref`s point at elsewhere is copied under its `$defs`."""
+
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+from agentx.artifacts.errors import InputError
+from agentx.artifacts.records import Json, Schema
+from agentx.artifacts.schemas import map_subschemas, resolve
+from agentx.datasets.files.documents import read_records
+
+_ADDRESS = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:|//")
+_MAX_HOPS = 16
+_MAX_COPIED = 2_000  # schemas, for one tool
+
+
+class Library:
+    """The documents in one folder. No pointer leads out of it, by a path, a link or an address."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder.resolve() if folder else None
+        self._documents: dict[Path, Json] = {}
+
+    def add(self, path: Path, document: Json) -> Path:
+        self._documents[path := path.resolve()] = document
+        return path
+
+    def target(self, pointer: Json, home: Path) -> tuple[Json, Path]:
+        """What a `$ref` in the file `home` points at, and the file that holds it."""
+        if not isinstance(pointer, str):
+            raise InputError("a $ref must be a string")
+        name, _, inside = pointer.partition("#")
+        path = self._locate(pointer[:200], name, home) if name else home
+        if path not in self._documents:
+            records = list(read_records(path))
+            if len(records) != 1 or records[0].fault:
+                raise InputError(f'$ref "{pointer[:200]}" needs a file that is one JSON or YAML object')
+            self._documents[path] = records[0].value
+        return resolve(f"#{inside}", self._documents[path]), path
+
+    def follow(self, value: Json, home: Path) -> tuple[Json, Path]:
+        """An object itself, or the one that it stands for."""
+        for _ in range(_MAX_HOPS):
+            if not (isinstance(value, dict) and "$ref" in value):
+                return value, home
+            value, home = self.target(value["$ref"], home)
+        raise InputError("$ref goes round in a circle")
+
+    def _locate(self, pointer: str, name: str, home: Path) -> Path:
+        if _ADDRESS.match(name) or self._folder is None or "\0" in unquote(name):
+            raise InputError(
+                f'$ref "{pointer}" is not read, since it is no file beside the input. Copy it into "$defs"'
+            )
+        try:
+            path = (home.parent / unquote(name)).resolve()
+            inside, exists = path.is_relative_to(self._folder), path.is_file()
+        except (OSError, RuntimeError):
+            inside, exists = True, False
+        if not inside:
+            raise InputError(f'$ref "{pointer}" is not read, since it leads out of the input\'s folder')
+        if not exists:
+            raise InputError(f'$ref "{pointer}" names no file')
+        return path
+
+
+class Gatherer:
+    """For one tool."""
+
+    def __init__(self, library: Library, taken: Json = ()) -> None:
+        self._library, self._names = library, dict[int, str]()
+        self._definitions: Schema = dict(taken) if isinstance(taken, dict) else {}
+        self._waiting: list[tuple[str, Json, Path]] = []
+
+    def pointing_home(self, schema: Json, home: Path, own: bool = False) -> Json:
+        """With `own`, a pointer without a file means the tool's own schema, and stays."""
+        if not isinstance(schema, dict):
+            return schema
+        result, pointer = map_subschemas(schema, lambda inner: self.pointing_home(inner, home, own)), schema.get("$ref")
+        if isinstance(pointer, str) and not (own and pointer.startswith("#")):
+            target, place = self._library.target(pointer, home)
+            if id(target) not in self._names:
+                name = re.sub(r"[^A-Za-z0-9_.-]", "_", pointer.rstrip("#").rpartition("/")[2]) or "root"
+                while name in self._definitions:
+                    name += "_"
+                self._names[id(target)], self._definitions[name] = name, {}
+                self._waiting.append((name, target, place))
+            result["$ref"] = f"#/$defs/{self._names[id(target)]}"
+        return result
+
+    def whole(self, schema: Schema) -> Schema:
+        """`schema` comes from `pointing_home`."""
+        while self._waiting:
+            if len(self._names) > _MAX_COPIED:
+                raise InputError(f"its $refs lead to more than {_MAX_COPIED:,} schemas, which is the limit")
+            name, target, place = self._waiting.pop()
+            self._definitions[name] = self.pointing_home(target, place)
+        copied = {name: self._definitions[name] for name in self._names.values()}
+        own = schema.get("$defs")
+        return schema | {"$defs": (own if isinstance(own, dict) else {}) | copied} if copied else schema
+
+
+def standing_alone(schema: Schema, library: Library, home: Path) -> Schema:
+    gatherer = Gatherer(library, schema.get("$defs"))
+    return gatherer.whole(gatherer.pointing_home(schema, home, own=True))

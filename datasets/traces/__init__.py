@@ -1,0 +1,1 @@
+"""Traces as other programs write them down. A format is a `Reader`, listed in `formats`."""

@@ -1,0 +1,122 @@
+"""The traces of all inputs, gathered before the tools are known and then checked against them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from pathlib import Path
+
+import msgspec
+
+from agentx.artifacts.errors import InputError
+from agentx.artifacts.records import Json, Tool, Trace
+from agentx.artifacts.validation import CallChecker
+from agentx.datasets.files.documents import read_records
+from agentx.datasets.findings import Findings
+from agentx.datasets.traces import bfcl
+from agentx.datasets.traces.base import Entry, Message
+from agentx.datasets.traces.turns import traces_of
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    source: Path  # as the user named it
+    file: Path
+    place: str
+
+
+class Collection:
+    def __init__(self, findings: Findings) -> None:
+        self._findings = findings
+        self._found: list[tuple[Origin, list[Trace]]] = []
+        self._logged: dict[int, list[Trace]] = {}  # by the hash of their exchange's messages
+        self._repeated: set[int] = set()  # the hashes of the exchanges that a later one holds
+        self._questions: list[tuple[Origin, str, list[Message], list[Trace]]] = []
+        self._answers: dict[str, tuple[Origin, Json]] = {}
+        self._usable, self._skipped = Counter[Path](), Counter[Path]()
+        self._first: dict[Path, str] = {}
+
+    def add(self, entry: Entry, origin: Origin) -> None:
+        traces = [entry.trace] if entry.trace else [] if entry.case else list(traces_of(entry.messages))
+        if entry.case:
+            name, answer = entry.case
+            self._answers |= {} if answer is None else {name: (origin, answer)}
+            self._questions += [(origin, name, entry.messages, traces)] if entry.messages else []
+        elif entry.logged:
+            self._supersede(entry.messages, traces)
+        elif not traces:
+            self.skip(origin, "a conversation without a reply", "no request of a user is answered in it")
+        if any(message.role == "system" and message.text for message in entry.messages[:1]):
+            self._findings.note("System prompts in traces are left out. Give a build yours with --instructions")
+        self._found.append((origin, traces))
+
+    def skip(self, origin: Origin, cause: str, message: str) -> None:
+        self._findings.skip(origin.place, cause, message)
+        self._skipped[origin.source] += 1
+        self._first.setdefault(origin.source, f"{origin.place}: {message}")
+
+    def settle(self, tools: Sequence[Tool], aliases: dict[str, str], left_out: set[str]) -> list[Trace]:
+        """Those that fit the tools. `aliases` has other names for them, and `left_out` those that were filtered."""
+        self._answer({tool.name: tool for tool in tools})
+        checker, kept, filtered = CallChecker(tools), [], Counter[Path]()
+        for origin, traces in self._found:
+            for trace in traces:
+                if aliases and any(call.name in aliases for call in trace.calls):
+                    calls = (replace(call, name=aliases.get(call.name, call.name)) for call in trace.calls)
+                    trace = replace(trace, calls=tuple(calls))
+                if left_out and any(call.name in left_out for call in trace.calls):
+                    filtered[origin.source] += 1
+                    self._first.setdefault(origin.source, f"{origin.place}: it calls a tool that is filtered out")
+                elif fault := checker.diagnose(trace.calls):
+                    self.skip(origin, fault.cause, fault.message)
+                else:
+                    kept.append(trace)
+                    self._usable[origin.source] += 1
+        if filtered:
+            self._findings.note(f"Traces that are left out with the tools that they call: {filtered.total():,}")
+        self._skipped += filtered
+        return kept
+
+    def check_usable(self, source: Path) -> None:
+        if self._usable[source]:
+            return
+        if count := self._skipped[source]:
+            raise InputError(f"none of the {count:,} traces in {source} can be used. The first: {self._first[source]}")
+        raise InputError(f"{source}: has no traces. If it lists tools, name it with --tools")
+
+    def _supersede(self, messages: Sequence[Message], traces: list[Trace]) -> None:
+        """Each request to a model repeats the conversation so far, so only the longest one counts."""
+        keys = [
+            msgspec.json.encode([each.role, each.text.strip(), [call for _, call in each.calls]], order="sorted")
+            for each in messages
+            if each.role != "system"
+        ]
+        *starts, whole = accumulate(keys, lambda before, key: hash((before, key)), initial=0)
+        for start in starts:
+            self._logged.pop(start, []).clear()
+        self._repeated.update(starts)
+        if whole in self._repeated or whole in self._logged:
+            traces.clear()
+        else:
+            self._logged[whole] = traces
+
+    def _answer(self, tools: dict[str, Tool]) -> None:
+        lacking = {origin.file: origin for origin, name, _, _ in self._questions if name not in self._answers}
+        for file, origin in lacking.items():
+            for record in read_records(bfcl.answer_file(file)) if bfcl.answer_file(file).is_file() else ():
+                if isinstance(record.value, dict) and "ground_truth" in record.value:
+                    self._answers.setdefault(str(record.value.get("id")), (origin, record.value["ground_truth"]))
+        for origin, name, messages, traces in self._questions:
+            if name not in self._answers:
+                self.skip(origin, "a question without an answer", "it has no answer. Add their file with --traces")
+                continue
+            try:
+                traces += traces_of(bfcl.answered(messages, self._answers[name][1], tools))
+            except InputError as error:
+                self.skip(self._answers[name][0], "a record that cannot be read", str(error))
+        asked = {name: origin for origin, name, _, _ in self._questions}
+        for name, (origin, _) in self._answers.items():
+            if name not in asked:
+                self.skip(origin, "an answer without a question", "it has no question. Add their file with --traces")
+            elif origin.source != asked[name].source:
+                self._usable[origin.source] += 1

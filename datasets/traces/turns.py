@@ -1,0 +1,68 @@
+"""A conversation as traces: one for each turn of the user that the model answered."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from agentx.artifacts.errors import InputError
+from agentx.artifacts.records import Call, Json, Trace, Turn
+from agentx.artifacts.references import encode
+from agentx.datasets.files.json_text import parse_loosely
+from agentx.datasets.traces.base import Message
+from agentx.datasets.traces.links import Sources
+
+_MAX_HISTORY = 40  # turns
+
+
+def traces_of(messages: Sequence[Message]) -> Iterator[Trace]:
+    """The system's messages are left out: a bundle has one set of instructions for all requests."""
+    history: list[Turn] = []
+    asked: list[str] = []
+    replies: list[Message] = []
+    for message in [*(message for message in messages if message.role != "system"), None]:
+        if message and message.role != "user":
+            replies.append(message)
+            continue
+        if replies:
+            if request := "\n".join(asked).strip():
+                said = replies[-1].text.strip() if replies[-1].role == "assistant" and not replies[-1].calls else ""
+                yield Trace(request, _calls(request, replies), tuple(history[-_MAX_HISTORY:]), answer=said)
+                history.append(Turn("user", request))
+            history += [Turn(reply.role, reply.text) for reply in replies if reply.text.strip()]
+            asked, replies = [], []
+        asked += [message.text] if message else []
+
+
+def _calls(request: str, replies: Sequence[Message]) -> tuple[Call, ...]:
+    calls: list[Call] = []
+    waiting: list[tuple[Json, int]] = []  # the calls without a result yet: their ids and indices
+    unseen: list[int] = []  # those whose results have come since the last call
+    sources = Sources(request)
+    for reply in replies:
+        if reply.role == "tool":
+            if found := _answered(reply, waiting, calls):
+                waiting.remove(found)
+                calls[found[1]] = replace(calls[found[1]], result=_result(reply.text))
+                unseen.append(found[1])
+            continue
+        while reply.calls and unseen:
+            sources.add(unseen[-1] + 1, calls[unseen.pop()])
+        for identity, call in reply.calls:
+            waiting.append((identity, len(calls)))
+            calls.append(Call(call.name, encode(sources.link(call.arguments), len(calls))))
+    return tuple(calls)
+
+
+def _answered(reply: Message, waiting: list[tuple[Json, int]], calls: list[Call]) -> tuple[Json, int] | None:
+    """By id, or else by the tool's name, or else in order."""
+    by_id = (each for each in waiting if each[0] == reply.answers)
+    by_name = (each for each in waiting if calls[each[1]].name == reply.answers)
+    in_order = (each for each in waiting if each[0] is None or reply.answers is None)
+    return next(by_id, None) or next(by_name, None) or next(in_order, None)
+
+
+def _result(text: str) -> Json:
+    if text.lstrip().startswith(("{", "[", '"')):
+        with suppress(InputError):
+            return parse_loosely(text)
+    return text

@@ -1,0 +1,194 @@
+"""Tools and traces from the files that people have, read and checked."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+
+from agentx.artifacts.errors import InputError
+from agentx.artifacts.records import Json, Tool, Trace
+from agentx.datasets.files.documents import files_of, read_records
+from agentx.datasets.files.record import Record
+from agentx.datasets.findings import Findings, PlacedError, at
+from agentx.datasets.tools.catalogue import Catalogue, Filter, Listed
+from agentx.datasets.tools.definitions import find_definitions, read_definition, read_definitions
+from agentx.datasets.tools.openapi import is_openapi, read_openapi
+from agentx.datasets.tools.pointers import Library, standing_alone
+from agentx.datasets.traces.collection import Collection, Origin
+from agentx.datasets.traces.entries import TooLargeError, entries_of, unwrapped
+from agentx.datasets.traces.formats import READERS
+
+FORMATS = (*READERS, "mcp", "openapi")
+_REMEMBERED = 512  # lists of tools
+_MAX_STRANGE = 1_000  # records that start a file, after which it is given up
+
+Servers = Callable[[Json], Iterable[Listed] | None]  # the tools of the servers that a document names, if it does
+
+
+@dataclass(frozen=True)
+class Workload:
+    tools: list[Tool]
+    traces: list[Trace]
+    skipped: dict[str, int]  # traces, by cause
+
+
+class WorkloadReader:
+    def __init__(self, format: str | None = None, wanted: Filter | None = None, strict: bool = False) -> None:
+        if format not in (None, *FORMATS):
+            raise InputError(f'--format must be one of {", ".join(FORMATS)}, not "{format}"')
+        self._format, self._findings = format, Findings(strict)
+        self._catalogue, self._collection = Catalogue(wanted or Filter(), self._findings), Collection(self._findings)
+        self._lists: dict[bytes, list[Listed]] = {}
+        self._sources: list[Path] = []
+
+    def add(self, tools: Iterable[Listed]) -> int:
+        count = 0
+        for listed in tools:
+            with at(listed.place):
+                self._catalogue.add(listed)
+            count += 1
+        return count
+
+    def read_tools(self, source: Path, servers: Servers = lambda _: None) -> None:
+        library, found = Library(source if source.is_dir() else source.parent if source.is_file() else None), 0
+        for file in files_of(source):
+            before = found
+            for record, name in unwrapped(read_records(file), None):
+                with at(record.place):
+                    if file == source and (live := servers(record.value)) is not None:
+                        found += self.add(live)
+                    else:
+                        found += self._read_tools(record, name, file, library, alone=file == source)
+            if found == before and file != source:
+                self._findings.note(f"{file}: has no tools, and is passed over")
+        if not found:
+            raise InputError(f"{source}: has no tools. It should list each one's name, description and parameters")
+
+    def read_traces(self, source: Path, carried: bool = True) -> None:
+        """`carried` takes up the tools that the traces carry."""
+        self._sources.append(source)
+        for file in files_of(source):
+            strange: list[Record] = []
+            formats: set[str] = set()
+            for record, name in unwrapped(read_records(file), self._format if self._format in READERS else None):
+                formats.update([name] if name else [])
+                if name:
+                    self._read_traces(record, name, Origin(source, file, record.place), carried)
+                elif not (carried and file != source and self._took_tools(record, file)):
+                    strange.append(record)
+                    if len(strange) > _MAX_STRANGE and not formats:
+                        break
+            self._report(strange, formats, source, file)
+
+    def finish(self, known: Sequence[Tool] = ()) -> Workload:
+        """`known` tools stand in for all that were read."""
+        tools = list(known) or self._catalogue.settle()
+        if not tools and self._catalogue.left_out:
+            raise InputError("--include and --exclude leave no tool")
+        if not tools:
+            self._findings.report()
+            carrying = f"{', '.join(map(str, self._sources))}: the traces do not carry their tools"
+            raise InputError(f"{carrying if self._sources else 'no tools were given'}. Name their file with --tools")
+        traces = self._collection.settle(tools, self._catalogue.aliases, self._catalogue.left_out)
+        for source in self._sources:
+            self._collection.check_usable(source)
+        self._findings.report()
+        return Workload(tools, traces, self._findings.skipped_traces)
+
+    def _read_tools(self, record: Record, name: str | None, file: Path, library: Library, alone: bool) -> int:
+        """Gives the number that the record has."""
+        if record.cut and self._lists:  # a log, whose earlier lines have carried its tools
+            self._findings.skip(record.place, "a log that is cut off", record.fault, "record")
+            return 0
+        value, server = record.checked(), _server_name(file)
+        if self._format == "openapi" or (is_openapi(value) and self._format != "mcp"):
+            tools = read_openapi(value, file, library, lambda name: self._catalogue.wants(name, server))
+            return self.add(Listed(tool, record.place, server) for tool in tools) or bool(self._catalogue.left_out)
+        if name and self._format != "mcp" and (lists := self._tools_of(record, name)) is not None:
+            return sum(len(self._carry(tools, record.place)) for tools in lists)
+        definitions = find_definitions(value) or [value] * (alone and bool(record.array or "name" in _keys(value)))
+        for number, definition in enumerate(definitions, 1):
+            with at(place := record.place if definition is value else f"{record.place}, tool {number}"):
+                if (tool := read_definition(definition)) is None:
+                    self._findings.note(f"{place}: a tool that its provider runs, with no schema, is left out")
+                    continue
+                tool = replace(tool, parameters=standing_alone(tool.parameters, library, file.resolve()))
+                self._catalogue.add(Listed(tool, place, server if "inputSchema" in definition else ""))
+        return len(definitions)
+
+    def _tools_of(self, record: Record, name: str) -> list[Json] | None:
+        """None where the record only looks like a trace."""
+        try:
+            return [entry.tools for entry in entries_of(record, name)]
+        except InputError:
+            return None
+
+    def _took_tools(self, record: Record, file: Path) -> bool:
+        """A folder of traces may hold its tools too."""
+        with at(record.place):
+            return not record.fault and bool(self._read_tools(record, None, file, Library(file.parent), alone=False))
+
+    def _read_traces(self, record: Record, name: str, origin: Origin, carried: bool) -> None:
+        try:
+            for entry in entries_of(record, name):
+                if carried and entry.tools:
+                    self._carry(entry.tools, record.place)
+                self._collection.add(entry, origin)
+        except PlacedError:
+            raise
+        except InputError as error:
+            # Native traces are written for agentx, so a broken one is a mistake to mend. Logs just have some.
+            if name == "native" or isinstance(error, TooLargeError):
+                raise PlacedError(f"{record.place}: {error}") from None
+            self._collection.skip(origin, "a record that cannot be read", str(error))
+
+    def _carry(self, tools: Json, place: str) -> list[Listed]:
+        """Most logs repeat one list on every line, so each is read once."""
+        if (key := msgspec.json.encode(tools)) not in self._lists:
+            if len(self._lists) >= _REMEMBERED:
+                self._lists.clear()
+            found = read_definitions(tools)
+            with at(place):
+                self._lists[key] = [self._catalogue.carry(tool, place) for tool in found]
+        for listed in self._lists[key]:
+            listed.uses += 1
+        return self._lists[key]
+
+    def _report(self, strange: Sequence[Record], formats: set[str], source: Path, file: Path) -> None:
+        """Of the records in which no format was recognised."""
+        for record in strange:
+            message = record.fault or _unrecognised(record.value)
+            if not formats and file != source:
+                self._findings.skip(record.place, "a format that is not known", message, "file")
+                return
+            if formats <= {"native"} and not (record.cut and formats):
+                raise PlacedError(f"{record.place}: {message}")
+            cause = "a log that is cut off" if record.cut else "a record that cannot be read"
+            self._collection.skip(Origin(source, file, record.place), cause, message)
+
+
+def read_traces(sources: Sequence[Path], tools: Sequence[Tool], format: str | None = None) -> list[Trace]:
+    """The traces that fit these tools, whichever others they carry."""
+    reader = WorkloadReader(format)
+    for source in sources:
+        reader.read_traces(source, carried=False)
+    return reader.finish(tools).traces
+
+
+def _server_name(file: Path) -> str:
+    stem = file.name.partition(".")[0]
+    return file.resolve().parent.name if stem.lower() in ("tools", "openapi") else stem
+
+
+def _keys(value: Json) -> list[str]:
+    return list(value) if isinstance(value, dict) else []
+
+
+def _unrecognised(value: Json) -> str:
+    if isinstance(value, dict) and value.get("method") == "tools/call":
+        return "an MCP call does not hold the user's request, so it makes no trace"
+    if is_openapi(value) or find_definitions(value):
+        return "this defines tools, and is no trace. Name its file with --tools"
+    found = ", ".join(f'"{key[:40]}"' for key in _keys(value)[:6]) or "no keys"
+    return f'a trace needs "request" and "calls", or the keys of another known format; this one has {found}'

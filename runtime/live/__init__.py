@@ -1,0 +1,1 @@
+"""Tools that can be called: Python functions and MCP servers."""

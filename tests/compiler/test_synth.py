@@ -1,0 +1,73 @@
+"""`agentx synth`, against a server with scripted answers."""
+
+import json
+from itertools import count
+
+from dialects import FIND, TOOLS
+
+MODELS = {"data": [{"id": "teacher"}]}
+
+
+def reply(*examples):
+    return 200, {"choices": [{"message": {"content": f"Here you are: {json.dumps({'examples': examples})}"}}]}
+
+
+def lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def test_valid_and_distinct_traces_are_kept_marked_and_added_to(agentx, checked, save, web, monkeypatch):
+    towns = (f"Town{number}" for number in count())
+
+    def answer(path, body):
+        if path == "/v1/models":
+            return 200, MODELS
+        town = next(towns)
+        good = {"request": f"A vet in {town}", "arguments": {"town": town}}
+        return reply(good, good | {"request": f"a VET in {town}!"}, {"request": "Any vet", "arguments": {"town": 3}})
+
+    (url, asked), tools = web(answer), save("tools.json", [FIND])
+    monkeypatch.setenv("MY_KEY", "abc")
+    command = ["synth", "--tools", tools, "--url", url, "--key-variable", "MY_KEY", "--json", "--out"]
+    ran = agentx(*command, out := tools.with_name("made.jsonl"), "--per-tool", 3)
+    assert json.loads(ran.out) == {"kept": 3, "invalid": 1, "repeated": 2, "lacking": []}
+    assert {headers["Authorization"] for _, headers, _ in asked} == {"Bearer abc"}
+    first = lines(out)
+    assert json.loads(agentx(*command, out, "--per-tool", 4).out)["kept"] == 1
+    assert lines(out)[:3] == first and {trace["generated_by"] for trace in lines(out)} == {"teacher"}
+    assert checked("--tools", tools, "--traces", out, "--strict")["traces"] == lines(out)
+
+
+def test_a_pair_of_calls_must_both_show_in_the_request(agentx, save, web):
+    both = {"request": "book me in with a vet in Moss", "arguments": {"town": "Moss"}, "then": {"vet_id": "$1.id"}}
+    url, _ = web(
+        lambda *_: reply(both, {"request": "vets of Oslo", "arguments": {"town": "Oslo"}, "then": {"vet_id": 4}})
+    )
+    tools = save("tools.json", TOOLS)
+    options = ["--model", "m", "--per-tool", 2, "--paired", 1, "--out", out := tools.with_name("made.jsonl")]
+    assert agentx("synth", "--tools", tools, "--url", url, *options).status == 0
+    assert [[call["arguments"] for call in trace["calls"]] for trace in lines(out)] == [
+        [both["arguments"], both["then"]]
+    ]
+
+
+def test_a_server_that_refuses_schemas_is_asked_without(agentx, save, web):
+    good = reply({"request": "A vet in Moss", "arguments": {"town": "Moss"}})
+    (url, _), tools = web(lambda _, body: (400, {}) if "response_format" in body else good), save("tools.json", [FIND])
+    ran = agentx("synth", "--tools", tools, "--url", url, "--model", "m", "--per-tool", 1, "--out", save("made.jsonl"))
+    assert ran.status == 0 and "1 new trace" in ran.out
+
+
+def test_failures_name_their_cause_and_leave_other_files_alone(agentx, save, web):
+    tools, own = save("tools.json", [FIND]), save("own.jsonl", {"request": "mine", "calls": []})
+    before, new = own.read_text(), own.with_name("new.jsonl")
+    for answer, out, cause in [
+        (reply(), own, "own.jsonl, line 1: not a line that `agentx synth` wrote"),
+        (reply(), new, "was valid"),
+        ((401, {"error": "who?"}), new, "--key-variable"),
+        ((200, "a web page"), new, "not that of an OpenAI-compatible server"),
+    ]:
+        url, _ = web(lambda *_, answer=answer: answer)
+        ran = agentx("synth", "--tools", tools, "--url", url, "--model", "m", "--out", out)
+        assert ran.status == 2 and cause in ran.err
+    assert own.read_text() == before

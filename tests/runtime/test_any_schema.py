@@ -1,0 +1,146 @@
+"""The grammar and the checker against generated schemas, with the jsonschema library as the judge."""
+
+import random
+
+import numpy as np
+import pytest
+from jsonschema import Draft202012Validator
+
+from agentx.artifacts.errors import PlanError
+from agentx.artifacts.records import Call, Tool
+from agentx.artifacts.validation import CallChecker, check_tool
+from agentx.runtime.fragments import compile_fragment, unenforced
+from agentx.runtime.grammar import Grammar, Vocabulary, sequence_rules
+from agentx.runtime.notation import Notation
+from agentx.runtime.spelling import CALLS, spell_exactly
+from agentx.runtime.votes import END
+from workloads import tool
+
+KEYS = ["a", "b-c", "größe", 'q"', "type"]
+LEAVES = [
+    {},
+    {"type": "boolean"},
+    {"type": ["integer", "null"], "minimum": -3, "exclusiveMaximum": 40},
+    {"type": "integer", "multipleOf": 5, "maximum": 100},
+    {"type": "number", "exclusiveMinimum": 0, "maximum": 2.5},
+    {"type": "string", "minLength": 1, "maxLength": 3},
+    {"type": "string", "pattern": "^[a-c]{2}-[0-9]+$"},
+    {"type": "string", "pattern": "^(?!a)[ab]+$"},
+    {"type": "string", "enum": ["東京", "a b", 7]},
+    {"enum": [1.5, None, [1, "x"], {"k": True}]},
+    {"const": "$1"},
+    {"$ref": "#/$defs/tree"},
+]
+TREE = {"type": "object", "properties": {"kids": {"type": "array", "maxItems": 2, "items": {"$ref": "#/$defs/tree"}}}}
+
+
+def some_object(draw, depth):
+    keys = draw.sample(KEYS, draw.randint(1, 3))
+    schema = {"type": "object", "properties": {key: some_schema(draw, depth + 1) for key in keys}}
+    schema["required"] = [key for key in keys if draw.random() < 0.5]
+    beyond = [
+        {"dependentRequired": {keys[0]: keys[-1:]}},
+        {"if": {"required": keys[:1]}, "then": {"required": keys[-1:]}},
+        {"anyOf": [{"required": [key]} for key in keys]},
+        {"minProperties": 1},
+        {"additionalProperties": {"type": "integer"}},
+    ]
+    return schema | draw.choice([{}, {"additionalProperties": False}] * 6 + beyond)
+
+
+def some_schema(draw, depth):
+    def inner():
+        return some_schema(draw, depth + 1)
+
+    makers = [
+        lambda: some_object(draw, depth),
+        lambda: {"type": "array", "items": inner(), "minItems": draw.randint(0, 2), "maxItems": draw.choice([2, 1000])},
+        lambda: {"type": "array", "prefixItems": [inner(), inner()], "items": False},
+        lambda: {"type": "array", "items": inner(), "uniqueItems": True},
+        lambda: {"type": "object", "additionalProperties": inner()},
+        lambda: {draw.choice(["anyOf", "anyOf", "oneOf"]): [inner(), inner()]},
+        lambda: {"allOf": [some_object(draw, depth), some_object(draw, depth)]},
+        lambda: {"allOf": [{"type": "number", "minimum": 1, "maximum": 50}, {"type": "integer", "minimum": 20}]},
+    ]
+    return draw.choice(LEAVES) if depth > 2 or draw.random() < 0.5 else draw.choice(makers)()
+
+
+@pytest.fixture(scope="module")
+def vocabulary(model):
+    return Vocabulary(model.tokenizer, model.facts.stops)
+
+
+def language(vocabulary, subject):
+    check_tool(subject)
+    [spelling] = spell_exactly([subject])
+    rules = sequence_rules([compile_fragment(subject, spelling, CALLS)])
+    return Notation(CALLS, [spelling], [subject]), Grammar(vocabulary, rules)
+
+
+def walk(grammar, vocabulary, noise):
+    """A taste for punctuation keeps values short."""
+    taste = 2.5 * np.isin(vocabulary.pieces, [bytes([byte]) for byte in b'"]}),'])
+    cursor = grammar.start()
+    while len(cursor.tokens) < 400 and (token := cursor.best(taste + noise.normal(size=len(taste)))) != END:
+        cursor.take(token)
+    return cursor.text.decode() if token == END else None
+
+
+def judge(vocabulary, seed):
+    """Gives the number of walks that had to be valid."""
+    draw, noise, proven = random.Random(seed), np.random.default_rng(seed), 0
+    subject = Tool("t", "", some_object(draw, 0) | {"$defs": {"tree": TREE}})
+    (notation, grammar), loose = language(vocabulary, subject), unenforced(subject)
+    for text in filter(None, (walk(grammar, vocabulary, noise) for _ in range(4))):
+        [call] = notation.parse(text)
+        valid = Draft202012Validator(subject.parameters).is_valid(call.arguments)
+        assert valid or loose, (subject.parameters, text)
+        assert valid == (CallChecker([subject]).fault([call]) is None), (subject.parameters, text)
+        assert notation.parse(notation.render([call])) == (call,)
+        proven += not loose
+    return proven
+
+
+def test_a_random_walk_is_valid_unless_check_names_a_keyword_and_the_checker_catches_the_rest(vocabulary):
+    assert sum(judge(vocabulary, seed) for seed in range(120)) > 150
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        ({"type": "string", "pattern": r"\A[\w-.]+\@x{,2}\Z"}, "a-b@x", "a b@x"),
+        ({"type": "string", "pattern": "^{[a[]+}$"}, "{a[}", "a"),
+        ({"type": "string", "pattern": r"^(\w)\1$"}, "aa", "ab"),
+        ({"type": "string", "format": "date"}, "2030-02-28", "2030-02-30"),
+        ({"type": "string", "format": "own", "maxLength": 20_000}, 'a"\n🙂', 1),
+        ({"type": "number", "minimum": 0, "maximum": 1}, 0.00001, 1.5),
+        ({"type": "number", "multipleOf": 0.01}, 19.99, 0.005),
+        ({"type": "integer", "minimum": 0}, 2**70, -1),
+        ({"enum": ["a"], "nullable": True}, None, "b"),
+        ({"type": "array", "items": [{"type": "string"}], "additionalItems": False}, ["a"], ["a", "b"]),
+        ({"type": "array", "contains": {"const": 1}}, [2, 1], [2]),
+        ({"not": {"const": "root"}}, "user", "root"),
+        ({"properties": {"a": {"type": "string", "required": True}, "b": False}}, {"a": ""}, {"a": "", "b": 1}),
+        ({"properties": {"a": {}}, "dependencies": {"a": ["b"]}}, {"b": 2, "a": 1}, {"a": 1}),
+        ({"patternProperties": {"^x-": {"type": "integer"}}, "additionalProperties": False}, {"x-a": 1}, {"y": 1}),
+        ({"allOf": [{"if": {"required": [k]}, "then": {"required": [k * 2]}} for k in "ab"]}, {"bb": 1}, {"b": 1}),
+    ],
+)
+def test_an_awkward_schema_expresses_its_values_and_refuses_others(vocabulary, model, schema, good, bad):
+    subject = tool("t", value=schema)
+    notation, grammar = language(vocabulary, subject)
+    text, cursor = notation.render([call := Call("t", {"value": good})]), grammar.start()
+    for token in model.tokenizer.text(text):
+        assert cursor.allows(token), cursor.text
+        cursor.take(token)
+    assert notation.parse(text) == (call,) and CallChecker([subject]).fault([call]) is None
+    assert CallChecker([subject]).fault([Call("t", {"value": bad})])
+
+
+def test_a_schema_that_nothing_fits_is_a_plan_error_and_no_crash(vocabulary):
+    subject = tool("t", value={"type": "array", "items": False, "minItems": 1}, other={"enum": []})
+    notation, grammar = language(vocabulary, subject)
+    try:
+        assert CallChecker([subject]).fault(notation.parse(walk(grammar, vocabulary, np.random.default_rng(0))))
+    except PlanError as error:
+        assert "no value fits" in str(error)
