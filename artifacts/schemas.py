@@ -142,7 +142,8 @@ def flatten(schema: Json, root: Schema, hops: int = 0) -> Schema:
         return {}
     merged = {key: value for key, value in schema.items() if key not in ("$ref", "allOf")}
     parts = ([resolve(schema["$ref"], root)] if "$ref" in schema else []) + schema.get("allOf", [])
-    for part in (flatten(part, root, hops + 1) for part in parts):
+    parts = [flatten(part, root, hops + 1) for part in parts]
+    for part in parts:
         for key, value in part.items():
             if key == "properties":
                 ours = merged.get(key, {})
@@ -155,6 +156,11 @@ def flatten(schema: Json, root: Schema, hops: int = 0) -> Schema:
                 merged[CLASHES] = ["allOf"]
             elif merged.setdefault(key, value) != value:
                 _tighten(merged, key, value)
+    for part in [schema, *parts] if parts else ():  # one that limits other properties does so to its neighbours' too
+        if part.get("additionalProperties", True) is not True and merged.get("properties", {}).keys() - part.get(
+            "properties", {}
+        ):
+            merged[CLASHES] = ["allOf"]
     return merged
 
 

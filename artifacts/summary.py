@@ -24,6 +24,7 @@ class Summary:
     stored_tokens: int
     spliced: bool
     stored_examples: int  # for splicing
+    stored_cards: int
     comparison: dict[str, float | None] | None
     style: dict[str, str | int]
     model_weight: float
@@ -50,8 +51,9 @@ def summarise(bundle: Bundle) -> Summary:
         prefixes=len(layout.prefixes),
         static_tokens=layout.prefixes[0].tokens,
         stored_tokens=layout.tokens,
-        spliced=bool(pooled),
+        spliced=bool(layout.pool),
         stored_examples=len(pooled),
+        stored_cards=sum(bool(card.kv) for card in layout.cards),
         comparison=asdict(manifest.comparison) if manifest.comparison else None,
         style=manifest.style,
         model_weight=manifest.settings.model_weight,

@@ -23,7 +23,9 @@ def inspect(folder: BundleFolder, as_json: AsJson = False) -> None:
     say(f"inputs    {count(len(facts.tools), 'tool')}, {count(facts.traces, 'trace')}")
     say(f"style     {', '.join(f'{name} {value}'.replace('_', ' ') for name, value in facts.style.items())}")
     if layout.pool:
-        kept, covered = f"{count(facts.stored_examples, 'example')} at {layout.pool.bits} bits", "the traces' nearness"
+        cards = f" and {count(facts.stored_cards, 'tool description')}" if layout.cards else ""
+        kept = f"{count(facts.stored_examples, 'example')}{cards} at {layout.pool.bits} bits"
+        covered = "the traces' nearness"
     else:
         kept, covered = count(facts.prefixes, "exact prefix", "exact prefixes"), "the clusters' examples"
     say(f"stored    {kept}: {facts.stored_tokens:,} tokens, {facts.static_tokens:,} of them for instructions and tools")

@@ -88,6 +88,8 @@ class WorkloadReader:
             raise InputError("--include and --exclude leave no tool")
         if not tools:
             self._findings.report()
+            if carried := next(filter(None, self._lists.values()), None):
+                raise InputError(f"{carried[0].place}: none of the tools that the traces carry has a valid schema")
             carrying = f"{', '.join(map(str, self._sources))}: the traces do not carry their tools"
             raise InputError(f"{carrying if self._sources else 'no tools were given'}. Name their file with --tools")
         traces = self._collection.settle(tools, self._catalogue.aliases, self._catalogue.left_out)
@@ -108,6 +110,7 @@ class WorkloadReader:
         if name and self._format != "mcp" and (lists := self._tools_of(record, name)) is not None:
             return sum(len(self._carry(tools, record.place)) for tools in lists)
         definitions = find_definitions(value) or [value] * (alone and bool(record.array or "name" in _keys(value)))
+        found = 0
         for number, definition in enumerate(definitions, 1):
             with at(place := record.place if definition is value else f"{record.place}, tool {number}"):
                 if (tool := read_definition(definition)) is None:
@@ -115,7 +118,8 @@ class WorkloadReader:
                     continue
                 tool = replace(tool, parameters=standing_alone(tool.parameters, library, file.resolve()))
                 self._catalogue.add(Listed(tool, place, server if "inputSchema" in definition else ""))
-        return len(definitions)
+                found += 1
+        return found
 
     def _tools_of(self, record: Record, name: str) -> list[Json] | None:
         """None where the record only looks like a trace."""

@@ -80,7 +80,7 @@ class PromptWeaver:
         if self._layout.pool:
             near = greatest(nearness[self._pool], self._settings.spliced).tolist()
             path: tuple[int, ...] = (0,)
-            spliced = cards + self._fitting(near, room)
+            spliced = self._fitting(near, room) + cards
         else:
             path, spliced = self._path(selection, room), ()
             retrieved = [token for place in cards for token in self.pooled(place)] + retrieved

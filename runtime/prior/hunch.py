@@ -32,7 +32,8 @@ _TRUST = 0.97  # in the guesses of arguments
 _STEM = 5  # characters
 # The log-odds of a candidate for an argument, where its absence has 0.
 _SPAN, _NUMBER, _LISTED = -5.0, -1.0, 3.0  # a run of words, a number, and a value of the schema that the request has
-_UNKNOWN, _NEEDED = -4.0, -1.0  # any other value: of an optional argument, and of one that is required or named
+_UNKNOWN, _NEEDED = -4.0, -1.0  # any other value, and that of a required or named argument that is not text
+_SURE = 2.0  # against made-up text for a required argument: a small model would copy an example's
 _COMMON, _RARE = -1.5, 3.0  # for each word of a run, and what its rarity adds
 _OWN, _USED = -1.5, -3.0  # for a word of the tool's definition, and one that an earlier call has
 _QUOTED, _SPLIT = 5.0, -4.0  # for a whole quotation, and for an end in the middle of a word
@@ -109,7 +110,7 @@ class Hunch:
             not named.isdisjoint(text[:_STEM] for text in words.texts[max(0, p.start - 2) : p.start])
             for _, p, _ in found
         ]
-        unknown = _NEEDED if slot.required or (said and slot.kind == "other") else _UNKNOWN
+        unknown = _NEEDED if slot.kind != "string" and (slot.required or said) else _UNKNOWN - _SURE * slot.required
         scores = np.array(
             [0, unknown, *(score + _AFTER_KEY * cue for (_, _, score), cue in zip(found, cues, strict=True))]
         )
@@ -140,6 +141,8 @@ class Hunch:
 def _goes_on(words: Words, at: int, side: int) -> bool:
     """Whether two words that touch are parts of one, and not a word and its punctuation."""
     outer = at + (side > 0)
+    if words.texts[outer] == "/" and words.texts.count("/") == 1:  # as in owner/name
+        return False
     beyond = min(outer, outer + side)
     return words.texts[outer].isalnum() or (
         0 <= beyond < len(words) - 1 and words.ends[beyond] == words.starts[beyond + 1]

@@ -57,6 +57,10 @@ def test_names_that_clash_between_servers_get_their_prefix_in_tools_and_traces(c
     assert [tool["name"] for tool in checked(*files, "--include", "farm_*")["tools"]] == ["farm_find_vet"]
 
 
+def test_a_list_of_only_the_providers_own_tools_has_none(refused, save):
+    assert "tools.json: has no tools" in refused("--tools", save("tools.json", [{"type": "web_search"}]))
+
+
 def test_a_bad_definition_is_named_by_its_place(refused, save):
     broken = BOOK | {"parameters": {"type": "object", "properties": {"a": {"type": "strng"}}}}
     error = refused("--tools", save("tools.json", {"tools": [FIND, broken]}))

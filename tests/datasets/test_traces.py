@@ -171,6 +171,13 @@ def test_traces_without_their_tools_ask_for_them(checked, refused, save):
     assert checked("--traces", log, "--tools", save("tools.json", OPENAI_TOOLS)) == WHOLE
 
 
+def test_a_carried_schema_that_is_not_valid_is_reported(agentx, refused, save):
+    broken = FIND | {"parameters": {"type": "object", "properties": 3}}
+    ran = agentx("check", "--traces", save("log.jsonl", CHAT | {"tools": [broken, BOOK]}))
+    assert ran.status == 0 and "parameters.properties is not valid" in ran.err and "1 tool and" in ran.out
+    assert "log.jsonl, line 1: none of the tools" in refused("--tools", save("log.jsonl", CHAT | {"tools": [broken]}))
+
+
 def _containers(value):
     if isinstance(value, dict | list) and value:
         yield value

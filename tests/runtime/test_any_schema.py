@@ -137,6 +137,11 @@ def test_an_awkward_schema_expresses_its_values_and_refuses_others(vocabulary, m
     assert CallChecker([subject]).fault([Call("t", {"value": bad})])
 
 
+def test_a_closed_part_of_an_all_of_is_named_as_unenforced():
+    parts = [{"properties": {"a": {}}, "additionalProperties": False}, {"properties": {"b": {}}}]
+    assert unenforced(tool("t", value={"allOf": parts})) == ["allOf"]
+
+
 def test_a_schema_that_nothing_fits_is_a_plan_error_and_no_crash(vocabulary):
     subject = tool("t", value={"type": "array", "items": False, "minItems": 1}, other={"enum": []})
     notation, grammar = language(vocabulary, subject)
