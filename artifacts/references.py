@@ -44,7 +44,8 @@ def encode(value: Json, earlier: int) -> Json:
     def leaf(item: Json) -> Json:
         if isinstance(item, Reference):
             return repr(item)
-        return f"${item}" if isinstance(item, str) and (_ESCAPED.match(item) or _reference(item, earlier)) else item
+        is_like_one = isinstance(item, str) and "$" in item and (_ESCAPED.match(item) or _reference(item, earlier))
+        return f"${item}" if is_like_one else item
 
     return map_leaves(value, leaf)
 

@@ -8,6 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from agentx.artifacts.arrays import Array
 
+_MAX_WORK = 30_000  # rounds times factors
+
 
 def cluster_tools(used: Array) -> list[list[int]]:
     """Tools' indices in clusters, from a traces x tools matrix. Related clusters are neighbours."""
@@ -26,7 +28,7 @@ def _factorise(together: Array) -> list[Array]:
     similarity = together / np.outer(scale, scale)
     # Kaiser's rule: keep the factors that explain more than one tool by itself does.
     rank = max(1, int((np.linalg.eigvalsh(similarity) > 1 + 1e-9).sum()))
-    model = NMF(rank, init="nndsvda", max_iter=1000, random_state=0)
+    model = NMF(rank, init="nndsvda", max_iter=min(1000, _MAX_WORK // rank + 1), random_state=0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # only each tool's strongest factor matters
         weights = model.fit_transform(similarity)

@@ -1,15 +1,20 @@
 """The tools and traces that a command is given, from files and from what runs."""
 
+import gc
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.records import Json
 from agentx.datasets.tools.catalogue import Filter, Listed
 from agentx.datasets.workload import Workload, WorkloadReader
-from agentx.runtime.live.servers import Server, server_from_text, servers_in
+
+if TYPE_CHECKING:  # the runtime is slow to import, and most inputs are files
+    from agentx.runtime.live.servers import Server
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,10 +38,25 @@ class Sources:
                 reader.read_tools(path, _configured)
         for path in self.modules:
             reader.add(_functions(path))
-        reader.add(_served([server_from_text(text) for text in self.mcp if text not in documents]))
-        for path in self.traces:
-            reader.read_traces(path)
-        return reader.finish()
+        if commands := [text for text in self.mcp if text not in documents]:
+            from agentx.runtime.live.servers import server_from_text
+
+            reader.add(_served(list(map(server_from_text, commands))))
+        with _without_collection():
+            for path in self.traces:
+                reader.read_traces(path)
+            return reader.finish()
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Reading makes millions of objects that stay, and the garbage collector would look at each again and again."""
+    before = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 def _functions(path: Path) -> list[Listed]:
@@ -46,13 +66,15 @@ def _functions(path: Path) -> list[Listed]:
 
 
 def _configured(document: Json) -> Iterator[Listed] | None:
+    if not isinstance(document, dict) or document.keys().isdisjoint(("mcpServers", "servers")):
+        return None
+    from agentx.runtime.live.servers import servers_in
+
     servers = servers_in(document)
     return None if servers is None else _served(servers)
 
 
-def _served(servers: Sequence[Server]) -> Iterator[Listed]:
-    if not servers:
-        return
+def _served(servers: Sequence["Server"]) -> Iterator[Listed]:
     from agentx.runtime.live.mcp_client import list_tools
 
     listings = list_tools(servers)

@@ -16,11 +16,11 @@ from agentx.runtime.features import Vector, count_features, vectorise
 from agentx.runtime.selector import Selection
 
 FOLDS = 4
-_MAX_TAUGHT = 4500
+_MAX_TAUGHT = 4000
 _MAX_FEATURES = 40_000
 _REGULARISATION = 30.0  # scikit-learn's C
 _MAX_CELLS = 400_000  # texts times labels, past which a label is learnt from a part of the texts
-_RIVALS = 150
+_RIVALS = 300
 _NEVER = -20.0  # the bias of a label that no text has
 
 
@@ -81,15 +81,18 @@ def _fit(matrix: csr_array, labels: Array) -> dict[str, Array]:
             # Balanced classes give a tool with few traces its chance.
             balance = {side: len(wanted) / 2 / np.count_nonzero(wanted == side) for side in (False, True)}
             model = LogisticRegression(C=_REGULARISATION, solver="liblinear", class_weight=balance, random_state=0)
-            model.fit(matrix[rows], wanted[rows], shares)
-            weights[:, column], bias[column] = model.coef_[0], model.intercept_[0]
+            part = matrix[rows]
+            used, places = np.unique(part.indices, return_inverse=True)  # the solver's time goes with the width
+            narrow = csr_array((part.data, places.astype(np.int32), part.indptr), (part.shape[0], len(used)))
+            model.fit(narrow, wanted[rows], shares)
+            weights[used, column], bias[column] = model.coef_[0], model.intercept_[0]
     return {"weights": weights, "bias": bias}
 
 
 def _rivals(matrix: csr_array, wanted: Array) -> tuple[Array, Array]:
     """A label's own rows, the others most like them, and a sample that stands for the rest. With each one's weight."""
     own = np.flatnonzero(wanted)
-    likeness = np.where(wanted, -np.inf, matrix @ matrix[own].sum(axis=0))
+    likeness = np.where(wanted, -np.inf, matrix @ matrix[own].sum(axis=0, dtype=np.float32))
     others = np.argsort(-likeness, kind="stable")[: len(wanted) - len(own)]
     count = max(_RIVALS, len(own))
     near, far = others[:count], others[count:]

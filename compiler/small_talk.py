@@ -38,6 +38,7 @@ _REQUESTS = (
     "qwerty asdf",
 )
 _MAX_OVERLAP = 0.5
+_MAX_COMPARED = 4000  # traces; of more, an even sample
 
 
 def is_small_talk(trace: Trace) -> bool:
@@ -48,7 +49,10 @@ def small_talk(tools: Sequence[Tool], traces: Sequence[Trace]) -> list[Trace]:
     """Leaves out each request that is much like a trace or a tool's description, since a tool may serve it."""
     if any(not trace.calls for trace in traces):
         return []
-    texts = [*traces, *(Trace(f"{tool.name.replace('_', ' ')} {tool.description}") for tool in tools)]
+    texts = [
+        *traces[:: len(traces) // _MAX_COMPARED + 1],
+        *(Trace(f"{tool.name.replace('_', ' ')} {tool.description}") for tool in tools),
+    ]
     served = [count_features(text).keys() for text in texts]
     candidates = {Trace(request): set(count_features(Trace(request))) for request in _REQUESTS}
     return [

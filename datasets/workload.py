@@ -9,6 +9,7 @@ import msgspec
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.records import Json, Tool, Trace
 from agentx.datasets.files.documents import files_of, read_records
+from agentx.datasets.files.json_text import structured
 from agentx.datasets.files.record import Record
 from agentx.datasets.findings import Findings, PlacedError, at
 from agentx.datasets.tools.catalogue import Catalogue, Filter, Listed
@@ -20,7 +21,7 @@ from agentx.datasets.traces.entries import TooLargeError, entries_of, unwrapped
 from agentx.datasets.traces.formats import READERS
 
 FORMATS = (*READERS, "mcp", "openapi")
-_REMEMBERED = 512  # lists of tools
+_REMEMBERED = 30_000_000  # bytes of lists of tools
 _MAX_STRANGE = 1_000  # records that start a file, after which it is given up
 
 Servers = Callable[[Json], Iterable[Listed] | None]  # the tools of the servers that a document names, if it does
@@ -40,6 +41,7 @@ class WorkloadReader:
         self._format, self._findings = format, Findings(strict)
         self._catalogue, self._collection = Catalogue(wanted or Filter(), self._findings), Collection(self._findings)
         self._lists: dict[bytes, list[Listed]] = {}
+        self._remembered = 0
         self._sources: list[Path] = []
 
     def add(self, tools: Iterable[Listed]) -> int:
@@ -108,7 +110,7 @@ class WorkloadReader:
             tools = read_openapi(value, file, library, lambda name: self._catalogue.wants(name, server))
             return self.add(Listed(tool, record.place, server) for tool in tools) or bool(self._catalogue.left_out)
         if name and self._format != "mcp" and (lists := self._tools_of(record, name)) is not None:
-            return sum(len(self._carry(tools, record.place)) for tools in lists)
+            return sum(_count_uses(self._carry(tools, record.place)) for tools in lists)
         definitions = find_definitions(value) or [value] * (alone and bool(record.array or "name" in _keys(value)))
         found = 0
         for number, definition in enumerate(definitions, 1):
@@ -137,7 +139,7 @@ class WorkloadReader:
         try:
             for entry in entries_of(record, name):
                 if carried and entry.tools:
-                    self._carry(entry.tools, record.place)
+                    _count_uses(self._carry(entry.tools, record.place))
                 self._collection.add(entry, origin)
         except PlacedError:
             raise
@@ -148,15 +150,18 @@ class WorkloadReader:
             self._collection.skip(origin, "a record that cannot be read", str(error))
 
     def _carry(self, tools: Json, place: str) -> list[Listed]:
-        """Most logs repeat one list on every line, so each is read once."""
+        """Most logs repeat their tools on every line, so each list and each definition is read once."""
         if (key := msgspec.json.encode(tools)) not in self._lists:
-            if len(self._lists) >= _REMEMBERED:
-                self._lists.clear()
-            found = read_definitions(tools)
-            with at(place):
-                self._lists[key] = [self._catalogue.carry(tool, place) for tool in found]
-        for listed in self._lists[key]:
-            listed.uses += 1
+            if self._remembered > _REMEMBERED:
+                self._lists, self._remembered = {}, 0
+            items = structured(tools, "tools")
+            if isinstance(items, list) and len(items) > 1:
+                found = [listed for item in items for listed in self._carry([item], place)]
+            else:
+                read = read_definitions(items)
+                with at(place):
+                    found = [self._catalogue.carry(tool, place) for tool in read]
+            self._lists[key], self._remembered = found, self._remembered + len(key)
         return self._lists[key]
 
     def _report(self, strange: Sequence[Record], formats: set[str], source: Path, file: Path) -> None:
@@ -178,6 +183,12 @@ def read_traces(sources: Sequence[Path], tools: Sequence[Tool], format: str | No
     for source in sources:
         reader.read_traces(source, carried=False)
     return reader.finish(tools).traces
+
+
+def _count_uses(carried: Sequence[Listed]) -> int:
+    for listed in carried:
+        listed.uses += 1
+    return len(carried)
 
 
 def _server_name(file: Path) -> str:

@@ -171,7 +171,9 @@ class _Rules:
             for kept in combinations(keywords, size):
                 if _compiles(leaf := "%json " + json.dumps({"type": kind} | {word: schema[word] for word in kept})):
                     self.dropped |= {*keywords} - {*kept}
-                    return self.add(leaf)
+                    # Named by its content, so that tools share it: such rules take the longest to compile.
+                    self.lines.append(f"j{hashlib.sha256(leaf.encode()).hexdigest()[:16]}: {leaf}")
+                    return self.lines[-1].partition(":")[0]
         self.dropped.update(keywords)
         return kind.upper()
 

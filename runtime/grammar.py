@@ -45,7 +45,7 @@ class _Adapter:
 def plan_rules(fragments: Sequence[Fragment], nothing: str | None) -> str:
     """Plans of one or more calls of these tools, and the empty plan unless `nothing` is None."""
     plans = ['call ("\\n" call)*'] * bool(fragments) + ([] if nothing is None else [literal(nothing)])
-    lines = [f"start: {' | '.join(plans)}", *(fragment.rules for fragment in fragments), SHARED_RULES]
+    lines = [f"start: {' | '.join(plans)}", _rules_of(fragments)]
     if fragments:
         lines.append(f"call: {' | '.join(fragment.start for fragment in fragments)}")
     return "\n".join(lines)
@@ -54,7 +54,11 @@ def plan_rules(fragments: Sequence[Fragment], nothing: str | None) -> str:
 def sequence_rules(fragments: Sequence[Fragment]) -> str:
     """Plans of just one call of each, in their order."""
     start = ' "\\n" '.join(fragment.start for fragment in fragments)
-    return "\n".join([f"start: {start}", *dict.fromkeys(fragment.rules for fragment in fragments), SHARED_RULES])
+    return f"start: {start}\n{_rules_of(fragments)}"
+
+
+def _rules_of(fragments: Sequence[Fragment]) -> str:
+    return "\n".join([*dict.fromkeys(line for each in fragments for line in each.rules.split("\n")), SHARED_RULES])
 
 
 class Grammar:

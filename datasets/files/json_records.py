@@ -12,7 +12,7 @@ from agentx.datasets.files.record import MAX_DOCUMENT_CHARACTERS, TOO_LONG, Reco
 from agentx.datasets.files.text import CutOffError
 
 # Files joined with `cat` have a byte-order mark at each seam, and a crash can leave zeros at a log's end.
-_SPACE = re.compile(r"[\s\ufeff\0\x1e]*")
+_SPACE = re.compile(r"[ \n\t\r\f\v\xa0\ufeff\0\x1e]*+")
 _NEXT_RECORD = re.compile(r"\n+[\ufeff{\[]")
 _CUT = "the file ends in the middle of this record"
 
@@ -106,14 +106,14 @@ class _Window:
         return Record(place, fault=fault if f"{self._name}, line {line}" == place else "not valid JSON: it is cut off")
 
     def _grow(self) -> bool:
-        """At least doubles what is unused, so that a long value is not tried again too often."""
+        """Multiplies what is unused, so that a long value is not tried again too often."""
         kept, parts, size = self._text[self.at :], [], 0
         if len(kept) > MAX_DOCUMENT_CHARACTERS:
             raise InputError(f"{self.place}: {TOO_LONG}")
         try:
             for part in self._chunks:
                 parts.append(part)
-                if (size := size + len(part)) > min(len(kept), MAX_DOCUMENT_CHARACTERS - len(kept)):
+                if (size := size + len(part)) > min(3 * len(kept), MAX_DOCUMENT_CHARACTERS - len(kept)):
                     break
         except CutOffError:
             self.cut = True

@@ -41,7 +41,7 @@ def decode(text: str, at: int = 0) -> tuple[Json, int]:
 
 
 def decode_line(line: str) -> Json:
-    """The quick way for an object that fills its line and has nothing wrong with it. Gives None for all else."""
+    """The quick way for a value that fills the text and has nothing wrong with it. Gives None for all else."""
     try:
         value = msgspec.json.decode(line)
     except (ValueError, RecursionError):
@@ -52,8 +52,10 @@ def decode_line(line: str) -> Json:
 
 def structured(value: Json, what: str) -> Json:
     """An array or object that may have been saved as a string, as tables and chat APIs do. Blank text is None."""
+    if not isinstance(value, str):
+        return value
     try:
-        return (parse_loosely(value) if value.strip() else None) if isinstance(value, str) else value
+        return parse_loosely(value) if value.strip() else None
     except InputError as error:
         raise InputError(f'"{what}" is a string, and {error}') from None
 
@@ -77,7 +79,7 @@ def parse_json(text: str, whole: bool = True) -> Json:
 def parse_loosely(text: str) -> Json:
     """JSON, or an array or object as Python prints it, which spreadsheets and prompts often hold."""
     try:
-        return parse_json(text)
+        return parse_json(text) if (value := decode_line(text)) is None else value
     except InputError as error:
         if len(text) > _MAX_LITERAL or not text.lstrip().startswith(("{", "[")):
             raise

@@ -11,6 +11,7 @@ from agentx.datasets.traces.messages import is_message, read_messages, text_of
 
 _LISTS = ("messages", "conversations", "conversation", "input")
 _REQUESTS = ("request", "body", "params", "kwargs")
+_PLAIN = {*_LISTS, "tools", "functions", "system"}
 _REPLIES = ("response", "body", "result", "message")
 
 
@@ -27,7 +28,7 @@ def read_chat(record: dict[str, Json]) -> Iterator[Entry]:
         messages = [Message("user", request[key])]
     else:
         messages = read_messages(request[key], key)
-    replied = read_messages(_reply(record), "response")
+    replied = [] if record.keys() <= _PLAIN else read_messages(_reply(record), "response")
     system = [Message("system", text_of(request["system"]))] if request.get("system") else []
     logged = request is not record or bool(replied) or (bool(messages) and messages[-1].role != "assistant")
     tools = request.get("tools") or request.get("functions") or record.get("tools")
@@ -41,9 +42,10 @@ def read_tagged_chat(record: dict[str, Json]) -> Iterator[Entry]:
 def _request(record: Json, depth: int = 0) -> dict[str, Json] | None:
     if not isinstance(record, dict) or depth > 2:
         return None
-    given = record.get("input")
-    is_responses = (isinstance(given, list) and any(map(is_message, given))) or (given and "model" in record)
-    if is_responses or any(key in record for key in _LISTS[:-1]):
+    if not record.keys().isdisjoint(_LISTS[:-1]):
+        return record
+    given = record.get("input")  # of the Responses API
+    if (isinstance(given, list) and any(map(is_message, given))) or (given and "model" in record):
         return record
     inner = (_request(_opened(record[key]), depth + 1) for key in _REQUESTS if key in record)
     return next(filter(None, inner), None)

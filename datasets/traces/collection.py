@@ -46,7 +46,7 @@ class Collection:
             self._supersede(entry.messages, traces)
         elif not traces:
             self.skip(origin, "a conversation without a reply", "no request of a user is answered in it")
-        if any(message.role == "system" and message.text for message in entry.messages[:1]):
+        if entry.messages and entry.messages[0].role == "system" and entry.messages[0].text:
             self._findings.note("System prompts in traces are left out. Give a build yours with --instructions")
         self._found.append((origin, traces))
 

@@ -74,4 +74,7 @@ READERS = {
 def recognise(value: Json) -> str | None:
     if not isinstance(value, dict):
         return None
-    return next((name for name, reader in READERS.items() if reader.recognises(value)), None)
+    for name, reader in READERS.items():
+        if reader.recognises(value):
+            return name
+    return None

@@ -39,8 +39,7 @@ def read_messages(listed: Json, key: str = "messages") -> list[Message]:
 def read_call(value: Json) -> Call:
     record = expect(value, dict, "a call")
     record = record["function"] if isinstance(record.get("function"), dict) else record
-    name = required(record, next((key for key in _NAMES if key in record), "name"), str, "a call")
-    key = next((key for key in _ARGUMENTS if key in record), "arguments")
+    name, key = required(record, _key(record, _NAMES), str, "a call"), _key(record, _ARGUMENTS)
     arguments = structured(structured(record.get(key), key), key)  # some logs encode them twice
     return Call(name, expect({} if arguments is None else arguments, dict, f'"{key}"'))
 
@@ -68,13 +67,14 @@ def _read(record: dict[str, Json]) -> Iterator[Message]:
         return
     if (role := _ROLE_OF.get(str(named).lower())) is None:
         raise InputError(f"its role must be system, user, assistant or tool, not {str(named)[:60]!r}")
-    content = record.get("content", record.get("value", record.get("parts")))
+    content = record["content"] if "content" in record else record.get("value", record.get("parts"))
     if role == "tool" and not _has_results(content):
         yield Message(role, text_of(content), answers=_id(record, "tool_call_id", "name"))
     elif named in _CALLS:
         yield Message(role, calls=read_calls(content, "value"))
     else:
-        calls = read_calls(record.get("tool_calls") or record.get("function_call") or None, "tool_calls")
+        made = record.get("tool_calls") or record.get("function_call")
+        calls = read_calls(made, "tool_calls") if made else []
         if isinstance(content, str) or content is None:
             yield Message(role, content or "", calls)
         else:
@@ -117,6 +117,15 @@ def _part_text(part: dict[str, Json]) -> str:
     return next(text for key in ("text", "content", "refusal") if isinstance(text := part.get(key), str))
 
 
+def _key(record: dict[str, Json], spellings: tuple[str, ...]) -> str:
+    for key in spellings:
+        if key in record:
+            return key
+    return spellings[0]
+
+
 def _id(record: Json, *keys: str) -> Json:
-    found = (record.get(key) for key in keys) if isinstance(record, dict) else ()
-    return next((value for value in found if isinstance(value, str | int)), None)
+    for key in keys if isinstance(record, dict) else ():
+        if isinstance(record.get(key), (str, int)):
+            return record[key]
+    return None

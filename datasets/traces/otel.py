@@ -10,6 +10,7 @@ from agentx.datasets.traces.hermes import untag
 from agentx.datasets.traces.messages import read_messages
 
 _LEVELS = ("resourceSpans", "resource_spans", "batches", "scopeSpans", "scope_spans", "instrumentationLibrarySpans")
+_IDS = ("spanId", "span_id", "traceId", "trace_id", "context")
 _INPUTS = ("gen_ai.input.messages", "gen_ai.prompt", "llm.input_messages")
 _OUTPUTS = ("gen_ai.output.messages", "gen_ai.completion", "llm.output_messages")
 _TOOLS = ("gen_ai.tool.definitions", "llm.request.functions", "llm.tools")
@@ -18,10 +19,8 @@ _WRAPPERS = ("message", "tool_call", "tool")  # steps of OpenInference's keys th
 
 
 def is_spans(record: dict[str, Json]) -> bool:
-    if any(key in record for key in _LEVELS):
-        return True
-    is_span = any(key in record for key in ("spanId", "span_id", "context", "traceId", "trace_id"))
-    return ("attributes" in record and is_span) or isinstance(record.get("spans"), list)
+    is_span = "attributes" in record and not record.keys().isdisjoint(_IDS)
+    return is_span or not record.keys().isdisjoint(_LEVELS) or isinstance(record.get("spans"), list)
 
 
 def spans_of(record: Json) -> Iterator[dict[str, Json]]:

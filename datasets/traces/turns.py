@@ -1,8 +1,6 @@
 """A conversation as traces: one for each turn of the user that the model answered."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import replace
 
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.records import Call, Json, Trace, Turn
@@ -28,7 +26,7 @@ def traces_of(messages: Sequence[Message]) -> Iterator[Trace]:
                 said = replies[-1].text.strip() if replies[-1].role == "assistant" and not replies[-1].calls else ""
                 yield Trace(request, _calls(request, replies), tuple(history[-_MAX_HISTORY:]), answer=said)
                 history.append(Turn("user", request))
-            history += [Turn(reply.role, reply.text) for reply in replies if reply.text.strip()]
+            history += [Turn(reply.role, reply.text) for reply in replies if reply.text.strip()] if message else []
             asked, replies = [], []
         asked += [message.text] if message else []
 
@@ -37,32 +35,40 @@ def _calls(request: str, replies: Sequence[Message]) -> tuple[Call, ...]:
     calls: list[Call] = []
     waiting: list[tuple[Json, int]] = []  # the calls without a result yet: their ids and indices
     unseen: list[int] = []  # those whose results have come since the last call
-    sources = Sources(request)
+    # Without a second round of calls nothing can be linked, which is the usual case.
+    sources = Sources(request) if sum(bool(reply.calls) for reply in replies) > 1 else None
     for reply in replies:
         if reply.role == "tool":
             if found := _answered(reply, waiting, calls):
                 waiting.remove(found)
-                calls[found[1]] = replace(calls[found[1]], result=_result(reply.text))
+                call = calls[found[1]]
+                calls[found[1]] = Call(call.name, call.arguments, _result(reply.text))
                 unseen.append(found[1])
             continue
-        while reply.calls and unseen:
+        while sources and reply.calls and unseen:
             sources.add(unseen[-1] + 1, calls[unseen.pop()])
         for identity, call in reply.calls:
             waiting.append((identity, len(calls)))
-            calls.append(Call(call.name, encode(sources.link(call.arguments), len(calls))))
+            calls.append(
+                Call(call.name, encode(sources.link(call.arguments) if sources else call.arguments, len(calls)))
+            )
     return tuple(calls)
 
 
 def _answered(reply: Message, waiting: list[tuple[Json, int]], calls: list[Call]) -> tuple[Json, int] | None:
     """By id, or else by the tool's name, or else in order."""
-    by_id = (each for each in waiting if each[0] == reply.answers)
+    for each in waiting:
+        if each[0] == reply.answers:
+            return each
     by_name = (each for each in waiting if calls[each[1]].name == reply.answers)
     in_order = (each for each in waiting if each[0] is None or reply.answers is None)
-    return next(by_id, None) or next(by_name, None) or next(in_order, None)
+    return next(by_name, None) or next(in_order, None)
 
 
 def _result(text: str) -> Json:
     if text.lstrip().startswith(("{", "[", '"')):
-        with suppress(InputError):
+        try:
             return parse_loosely(text)
+        except InputError:
+            return text
     return text

@@ -86,7 +86,8 @@ def timed(title, *arguments, status=0):
     said = process.stderr.read()
     _, ended, usage = os.wait4(process.pid, 0)
     assert os.waitstatus_to_exitcode(ended) == status, said
-    print(f"{title}: {perf_counter() - began:.1f} s, {usage.ru_maxrss / 1000:.0f} MB", flush=True)
+    memory = "" if status else f", {usage.ru_maxrss / 1000:.0f} MB"
+    print(f"{title}: {perf_counter() - began:.1f} s{memory}", flush=True)
 
 
 def median_ms(work, items):
