@@ -43,8 +43,7 @@ class Sources:
 
             reader.add(_served(list(map(server_from_text, commands))))
         with _without_collection():
-            for path in self.traces:
-                reader.read_traces(path)
+            reader.read_traces(self.traces)
             return reader.finish()
 
 

@@ -16,12 +16,14 @@ from agentx.datasets.tools.catalogue import Catalogue, Filter, Listed
 from agentx.datasets.tools.definitions import find_definitions, read_definition, read_definitions
 from agentx.datasets.tools.openapi import is_openapi, read_openapi
 from agentx.datasets.tools.pointers import Library, standing_alone
+from agentx.datasets.traces.bfcl import question_file
 from agentx.datasets.traces.collection import Collection, Origin
 from agentx.datasets.traces.entries import TooLargeError, entries_of, unwrapped
 from agentx.datasets.traces.formats import READERS
 
 FORMATS = (*READERS, "mcp", "openapi")
 _REMEMBERED = 30_000_000  # bytes of lists of tools
+_TOOL_KEYS = {"name", "parameters", "inputSchema", "input_schema"}
 _MAX_STRANGE = 1_000  # records that start a file, after which it is given up
 
 Servers = Callable[[Json], Iterable[Listed] | None]  # the tools of the servers that a document names, if it does
@@ -67,15 +69,19 @@ class WorkloadReader:
         if not found:
             raise InputError(f"{source}: has no tools. It should list each one's name, description and parameters")
 
-    def read_traces(self, source: Path, carried: bool = True) -> None:
+    def read_traces(self, sources: Sequence[Path], carried: bool = True) -> None:
         """`carried` takes up the tools that the traces carry."""
-        self._sources.append(source)
-        for file in files_of(source):
+        self._sources += sources
+        files = [(source, file) for source in sources for file in files_of(source)]
+        named = {file.resolve() for _, file in files}
+        asking = [(source, question_file(file)) for source, file in files]
+        files += [(source, file) for source, file in asking if file and file not in named]
+        for source, file in files:
             strange: list[Record] = []
             formats: set[str] = set()
             for record, name in unwrapped(read_records(file), self._format if self._format in READERS else None):
-                formats.update([name] if name else [])
                 if name:
+                    formats.add(name)
                     self._read_traces(record, name, Origin(source, file, record.place), carried)
                 elif not (carried and file != source and self._took_tools(record, file)):
                     strange.append(record)
@@ -89,6 +95,8 @@ class WorkloadReader:
         if not tools and self._catalogue.left_out:
             raise InputError("--include and --exclude leave no tool")
         if not tools:
+            for source in self._sources:
+                self._collection.check_readable(source)
             self._findings.report()
             if carried := next(filter(None, self._lists.values()), None):
                 raise InputError(f"{carried[0].place}: none of the tools that the traces carry has a valid schema")
@@ -111,7 +119,9 @@ class WorkloadReader:
             return self.add(Listed(tool, record.place, server) for tool in tools) or bool(self._catalogue.left_out)
         if name and self._format != "mcp" and (lists := self._tools_of(record, name)) is not None:
             return sum(_count_uses(self._carry(tools, record.place)) for tools in lists)
-        definitions = find_definitions(value) or [value] * (alone and bool(record.array or "name" in _keys(value)))
+        definitions = find_definitions(value) or [value] * (
+            alone and bool(record.array or _TOOL_KEYS.intersection(_keys(value)))
+        )
         found = 0
         for number, definition in enumerate(definitions, 1):
             with at(place := record.place if definition is value else f"{record.place}, tool {number}"):
@@ -177,11 +187,10 @@ class WorkloadReader:
             self._collection.skip(Origin(source, file, record.place), cause, message)
 
 
-def read_traces(sources: Sequence[Path], tools: Sequence[Tool], format: str | None = None) -> list[Trace]:
+def read_traces(sources: Sequence[Path], tools: Sequence[Tool]) -> list[Trace]:
     """The traces that fit these tools, whichever others they carry."""
-    reader = WorkloadReader(format)
-    for source in sources:
-        reader.read_traces(source, carried=False)
+    reader = WorkloadReader()
+    reader.read_traces(sources, carried=False)
     return reader.finish(tools).traces
 
 

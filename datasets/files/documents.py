@@ -39,7 +39,8 @@ def read_records(path: Path) -> Iterator[Record]:
         return parquet_records(path)
     chunks, suffixes = read_chunks(path), {suffix.lower() for suffix in path.suffixes[-2:]}
     head = next(chunks)
-    is_json, is_table = _JSON_START.match(head[:10_000]), bool(suffixes & {".csv", ".tsv"})
+    is_table = bool(suffixes & {".csv", ".tsv"})
+    is_json = _JSON_START.match(head[:10_000]) or (not is_table and '\n{"' in head[:10_000])
     if not (is_json or is_table) and (suffixes & {".yaml", ".yml"} or _YAML_START.match(head[:10_000])):
         from agentx.datasets.files.yaml_records import yaml_records
 

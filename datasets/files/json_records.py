@@ -7,13 +7,14 @@ from collections.abc import Iterator
 import msgspec
 
 from agentx.artifacts.errors import InputError
-from agentx.datasets.files.json_text import decode, decode_line, describe_fault
+from agentx.datasets.files.json_text import TOO_DEEP, decode, decode_line, describe_fault
 from agentx.datasets.files.record import MAX_DOCUMENT_CHARACTERS, TOO_LONG, Record
 from agentx.datasets.files.text import CutOffError
 
 # Files joined with `cat` have a byte-order mark at each seam, and a crash can leave zeros at a log's end.
 _SPACE = re.compile(r"[ \n\t\r\f\v\xa0\ufeff\0\x1e]*+")
 _NEXT_RECORD = re.compile(r"\n+[\ufeff{\[]")
+_LENIENT, _MAX_SPOILT = json.JSONDecoder(), 4_000_000
 _CUT = "the file ends in the middle of this record"
 
 
@@ -77,7 +78,7 @@ class _Window:
         except json.JSONDecodeError as error:
             return self._broken(error, array)
         except InputError as error:
-            raise InputError(f"{place}: {error}") from None
+            return self._spoilt(str(error), array)
         size = end - self.at
         self.move(end)
         return Record(place, value, "", False, array, size)
@@ -90,20 +91,41 @@ class _Window:
                 pass
         return decode(self._text, self.at)
 
+    def _spoilt(self, fault: str, array: int) -> Record:
+        """A whole value with something wrong in it, such as NaN, spoils only itself."""
+        place = self.place
+        while fault != TOO_DEEP and not fault.endswith(TOO_LONG):
+            try:
+                self.move(_LENIENT.raw_decode(self._text, self.at)[1])
+                return Record(place, fault=fault, array=array)
+            except (ValueError, RecursionError):
+                if len(self._text) - self.at > _MAX_SPOILT or not self._grow():
+                    break
+        if fault == TOO_DEEP and not array and self._skip_line():
+            return Record(place, fault=fault)
+        raise InputError(f"{place}: {fault.removeprefix(f'{place}: ')}")
+
     def _broken(self, error: json.JSONDecodeError, array: int) -> Record:
         place, line = self.place, self._line + self._text.count("\n", self.at, error.pos)
         fault = describe_fault(error, error.colno + self._column * (error.lineno == 1))
-        while (end := self._text.find("\n", self.at)) < 0 or len(self._text) < end + 4:
-            if not self._grow():
-                break
         rest = self._text[self.at :].rstrip("\n\0")
         if _unfinished(rest) and (array or not _NEXT_RECORD.search(rest)) and not self._grow():
             return Record(place, fault=f"not valid JSON: {_CUT}", cut=True)
-        end = self._text.find("\n", self.at) % (len(self._text) + 1)
-        if array or (self._text[end:].strip() and not _NEXT_RECORD.match(self._text, end)):
+        if array or not self._skip_line():
             raise InputError(f"{self._name}, line {line}: {fault}")
-        self.move(end)
         return Record(place, fault=fault if f"{self._name}, line {line}" == place else "not valid JSON: it is cut off")
+
+    def _skip_line(self) -> bool:
+        """Unless it only opens a value of many lines, whose end is not known."""
+        while (end := self._text.find("\n", self.at)) < 0 or len(self._text) < end + 4:
+            if not self._grow():
+                break
+        end = self._text.find("\n", self.at) % (len(self._text) + 1)
+        opens = self._text[self.at : end].rstrip().endswith(("{", "[", ",")) and self._text[end : end + 99].strip()
+        if opens and not _NEXT_RECORD.match(self._text, end):
+            return False
+        self.move(end)
+        return True
 
     def _grow(self) -> bool:
         """Multiplies what is unused, so that a long value is not tried again too often."""

@@ -38,6 +38,11 @@ def answer_file(questions: Path) -> Path:
     return questions.parent / "possible_answer" / questions.name
 
 
+def question_file(answers: Path) -> Path | None:
+    questions = answers.resolve().parent.parent / answers.name
+    return questions if answers.resolve() == answer_file(questions) and questions.is_file() else None
+
+
 def answered(messages: list[Message], answer: Json, tools: Mapping[str, Tool]) -> list[Message]:
     """The conversation with the model's calls in it."""
     turns = expect(answer, list, '"ground_truth"')

@@ -46,6 +46,8 @@ class Collection:
             self._supersede(entry.messages, traces)
         elif not traces:
             self.skip(origin, "a conversation without a reply", "no request of a user is answered in it")
+        if traces and any(message.role == "user" and not message.text.strip() for message in entry.messages):
+            self._findings.note(f"{origin.file}: turns of the user that have no text, such as pictures, make no traces")
         if entry.messages and entry.messages[0].role == "system" and entry.messages[0].text:
             self._findings.note("System prompts in traces are left out. Give a build yours with --instructions")
         self._found.append((origin, traces))
@@ -76,6 +78,12 @@ class Collection:
             self._findings.note(f"Traces that are left out with the tools that they call: {filtered.total():,}")
         self._skipped += filtered
         return kept
+
+    def check_readable(self, source: Path) -> None:
+        """Before any tool is known."""
+        if not any(origin.source == source and traces for origin, traces in self._found) and not self._questions:
+            self._answer({})
+            self.check_usable(source)
 
     def check_usable(self, source: Path) -> None:
         if self._usable[source]:

@@ -65,7 +65,7 @@ def _read(record: dict[str, Json]) -> Iterator[Message]:
     if named is None and isinstance(record.get("type"), str):  # an item of the Responses API
         yield from _parts("assistant", [record])
         return
-    if (role := _ROLE_OF.get(str(named).lower())) is None:
+    if (role := _ROLE_OF.get(str(named).strip().lower())) is None:
         raise InputError(f"its role must be system, user, assistant or tool, not {str(named)[:60]!r}")
     content = record["content"] if "content" in record else record.get("value", record.get("parts"))
     if role == "tool" and not _has_results(content):

@@ -10,6 +10,7 @@ from agentx.artifacts.errors import InputError
 from agentx.artifacts.references import dependencies
 from agentx.datasets import demo
 from agentx.datasets.files.json_records import json_records
+from agentx.datasets.requests import read_requests
 from agentx.datasets.workload import read_traces
 from workloads import HOME_TOOLS, read_tools, trace
 
@@ -106,6 +107,12 @@ def test_a_mangled_file_is_read_or_refused_with_its_name(read, at, cut, text):
         assert len(read(CLEAN[:at] + text + CLEAN[at + cut :])) <= len(TRACES)
     except InputError as error:
         assert "traces.jsonl" in str(error)
+
+
+def test_each_bad_line_of_a_batch_spoils_only_itself(save):
+    lines = ["note: not JSON", "42", '{"a": ' + "[" * 5000, '{"request": "x",', '{"request": "good"}']
+    found = list(read_requests(save("batch.jsonl", "\n".join(lines))))
+    assert [(bool(each.fault), each.text) for each in found] == [(True, None)] * 4 + [(False, "good")]
 
 
 def test_tool_files_merge_unless_they_disagree(tmp_path):

@@ -118,7 +118,7 @@ def test_bfcl_answers_are_joined_by_id_wherever_their_file_is(checked, refused, 
     found = checked("--traces", apart, "--traces", questions)
     wanted = [{"town": "Oslo", "hours": {"from": 9}}, {"town": "Bodø", "km": 2}]
     assert [trace["calls"][0]["arguments"] for trace in found["traces"]] == wanted
-    save("bfcl/possible_answer/simple.json", *answers)
+    assert checked("--traces", save("bfcl/possible_answer/simple.json", *answers)) == found
     assert checked("--traces", questions) == checked("--traces", tmp_path / "bfcl") == found
 
 
@@ -169,6 +169,27 @@ def test_traces_without_their_tools_ask_for_them(checked, refused, save):
     log = save("log.jsonl", {"messages": MESSAGES})
     assert "--tools" in refused("--traces", log)
     assert checked("--traces", log, "--tools", save("tools.json", OPENAI_TOOLS)) == WHOLE
+
+
+@pytest.mark.parametrize(
+    ("records", "cause"),
+    [([], "has no traces"), ([{"messages": [{"role": "cat"}]}], "'cat'"), ([CHAT | {"tools": "[oops"}], '"tools" is')],
+)
+def test_a_file_that_gives_neither_traces_nor_tools_names_the_first_cause(refused, save, records, cause):
+    assert cause in refused("--traces", save("log.jsonl", *records))
+
+
+@pytest.mark.parametrize("spoilt", ['{"cost": NaN}', '{"text": "\\ud83d"}'])
+@pytest.mark.parametrize("layout", ["{}\n{}\n", "[{},\n{}]"])
+def test_a_logged_value_that_json_forbids_spoils_only_its_record(agentx, save, spoilt, layout):
+    ran = agentx("check", "--traces", save("log.json", layout.format(spoilt, json.dumps(CHAT))))
+    assert "2 traces are ready" in ran.out and "log.json, line 1: " in ran.err
+
+
+def test_a_turn_without_text_is_left_out_aloud(agentx, save):
+    picture = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:"}}]}
+    ran = agentx("check", "--traces", save("log.jsonl", CHAT | {"messages": [picture, *MESSAGES[1:]]}))
+    assert "1 trace are" in ran.out and "no text" in ran.err
 
 
 def test_a_carried_schema_that_is_not_valid_is_reported(agentx, refused, save):
