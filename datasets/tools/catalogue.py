@@ -93,7 +93,7 @@ class Catalogue:
         distinct: dict[bytes, Listed] = {}
         for listed in self._named.values():
             distinct.setdefault(dump([listed.live and listed.server, listed.tool.to_json()]), listed)
-        entries, named = list(distinct.values()), dict[str, Listed]()
+        entries, named, renamed = list(distinct.values()), dict[str, Listed](), list[str]()
         for listed, name in zip(entries, qualify([(each.server, each.tool.name) for each in entries]), strict=True):
             own, server = listed.tool.name, plain_name(listed.server)
             name = name if server else own
@@ -104,12 +104,13 @@ class Catalogue:
                     raise InputError(f'the tool "{name}" is defined differently at {named[name].place}')
                 check_tool(listed.tool)
             named[name] = replace(listed, tool=replace(listed.tool, name=name))
-            if name != own:
-                self._findings.note(f'{listed.place}: "{own}" is named "{name}", since another source has that name')
+            renamed += [name] * (name != own)
             spellings = [f"mcp__{server}__{own}", *(server + mark + own for mark in _SEPARATORS)] if server else []
             self.aliases |= dict.fromkeys(spellings, name)
         self.aliases = {alias: name for alias, name in self.aliases.items() if alias not in named}
         self.left_out -= named.keys()
+        if renamed:
+            self._findings.note(f"Names that several sources have get the source's in front: {listing(renamed)}")
         return named
 
     def _choose(self, given: Listed | None, variants: dict[bytes, Listed]) -> Listed | None:
