@@ -26,6 +26,7 @@ from agentx.runtime.votes import END
 
 _WEIGHTS = (MODEL_WEIGHT, 0.15, 0.5, 0.75, 1.0)  # of the model; the first stays unless another is clearly better
 _CLEARLY = 0.015
+_ENOUGH = 48  # held-back traces. On fewer, a lead is mostly chance
 _SOFTNESS = 0.3  # of a margin, in nats
 _LOST = -100.0
 _CONTEXT_DOUBLING = 1300  # tokens of context that double a token's time, as measured on a CPU
@@ -64,7 +65,7 @@ def try_out(
             margins[number] = _follow(brief, design.grammar.start(), plan, logits, seen)
         advance(1)
     promise = (0.5 + 0.5 * np.tanh(margins / _SOFTNESS / 2)).mean(axis=0)
-    best = int(promise.argmax()) if promise.max() > promise[0] + _CLEARLY else 0
+    best = int(promise.argmax()) if len(held) >= _ENOUGH and promise.max() > promise[0] + _CLEARLY else 0
     rates = Rates()
     for proposals, choices in seen:
         rates.record(proposals, choices[best])
