@@ -119,13 +119,14 @@ class Design:
         """About the tokens and the bytes of a spliced layout, before anything is learnt."""
         cards = [self._cards[label].tokens for label in self.stored_cards] if self._per_token else []
         wanted, fixed = int(self._lengths.sum()), sum(map(self._rounded, cards))
-        size = int((self._rounded(self._lengths) + self._lengths * self._state_bytes).sum()) if self._per_token else 0
-        share = min(
-            1, (self._spare - fixed) / (size or 1), _POOL_TOKENS / (wanted or 1) if self._job.budget is None else 1
-        )
-        return self._static + sum(cards) + int(share * wanted), self._static * self._per_token + fixed + int(
-            share * size
-        )
+        kv = int(self._rounded(self._lengths).sum()) if self._per_token else 0
+        # The budget allows for a state at each token. Only those of the plans are kept.
+        allowed, kept = wanted * self._state_bytes, sum(len(plan) + 1 for plan in self.plans) * self._state_bytes
+        share = min(1.0, (self._spare - fixed) / (kv + allowed or 1))
+        if self._job.budget is None:
+            share = min(share, _POOL_TOKENS / (wanted or 1))
+        size = self._static * self._per_token + fixed + int(share * (kv + kept)) if self._per_token else 0
+        return self._static + sum(cards) + int(share * wanted), size
 
     def tokens(self, layout: Layout) -> int:
         """Whose KV is to be computed."""
