@@ -46,7 +46,7 @@ _MAX_RULES = 20_000  # of one tool; past it, values are any JSON
 
 def compile_fragment(tool: Tool, spelling: Spelling, syntax: Syntax) -> Fragment:
     start, rules = _compile(tool, spelling, syntax)
-    return Fragment(spelling, start, "\n".join(rules.lines))
+    return Fragment(spelling, start, "\n".join(f"{name}: {body}" for name, body in rules.bodies.items()))
 
 
 def unenforced(tool: Tool) -> list[str]:
@@ -83,7 +83,8 @@ class _Rules:
     def __init__(self, prefix: str, root: Schema) -> None:
         self._prefix, self._root = prefix, root
         self._values: dict[str, str] = {}
-        self.lines: list[str] = []
+        self._named: set[str] = set()  # of the values asked for again
+        self.bodies: dict[str, str] = {}
         self.dropped: set[str] = set()
 
     def note(self, schema: Schema, branches: bool) -> None:
@@ -92,18 +93,26 @@ class _Rules:
         self.dropped |= {word for word in words if schema.get(word, False) is not False} | {*schema.get(CLASHES, ())}
 
     def add(self, body: str) -> str:
-        self.lines.append(f"{self._prefix}_{len(self.lines)}: {body}")
-        return f"{self._prefix}_{len(self.lines) - 1}"
+        """A rule is named by its content, so that tools share it: compiling takes time for each rule."""
+        name = "r" + hashlib.sha256(body.encode()).hexdigest()[:16]
+        self.bodies[name] = body
+        return name
 
     def value(self, schema: Json) -> str:
         key = json.dumps(schema)
-        if len(self.lines) > _MAX_RULES:
+        if len(self.bodies) + len(self._values) > _MAX_RULES:
             self.dropped.add("properties")
             return "value"
         if key not in self._values:
-            # The name comes first, because a schema may hold itself.
-            index, self._values[key] = len(self.lines), self.add("")
-            self.lines[index] += " | ".join(["REFERENCE", *self._choices(flatten(schema, self._root))])
+            # A schema may hold itself, and then needs a name before its content is known.
+            self._values[key] = early = f"{self._prefix}_{len(self._values)}"
+            body = " | ".join(["REFERENCE", *self._choices(flatten(schema, self._root))])
+            if early in self._named:
+                self.bodies[early] = body
+            else:
+                self._values[key] = self.add(body)
+        else:
+            self._named.add(self._values[key])
         return self._values[key]
 
     def some(self, members: Sequence[tuple[str, bool]], comma: str, more: str = "") -> str:
@@ -171,9 +180,7 @@ class _Rules:
             for kept in combinations(keywords, size):
                 if _compiles(leaf := "%json " + json.dumps({"type": kind} | {word: schema[word] for word in kept})):
                     self.dropped |= {*keywords} - {*kept}
-                    # Named by its content, so that tools share it: such rules take the longest to compile.
-                    self.lines.append(f"j{hashlib.sha256(leaf.encode()).hexdigest()[:16]}: {leaf}")
-                    return self.lines[-1].partition(":")[0]
+                    return self.add(leaf)
         self.dropped.update(keywords)
         return kind.upper()
 
