@@ -68,7 +68,7 @@ class Bundle:
 
     @cached_property
     def tools(self) -> tuple[Tool, ...]:
-        return msgspec.json.decode(self.path(self.manifest.tools).read_bytes(), type=tuple[Tool, ...])
+        return tuple(map(Tool.from_json, msgspec.json.decode(self.path(self.manifest.tools).read_bytes())))
 
     @cached_property
     def fragments(self) -> tuple[Fragment, ...]:

@@ -19,3 +19,15 @@ class DamagedManifestError(BundleError):
 
 class PlanError(AgentxError):
     """The model gave no valid plan for this request. The agent can go on to the next one."""
+
+
+class NoRoomError(PlanError):
+    """The prompt does not fit the context."""
+
+
+class UnfinishedError(PlanError):
+    """The plan reached its token limit."""
+
+
+class UnlistedError(PlanError):
+    """The plan needs a value that is not on the device's list. The message is a question for the user."""

@@ -132,7 +132,6 @@ class Pool(Struct, frozen=True):
     """The examples that are stored for splicing."""
 
     bits: Literal[4, 8]
-    rotation: Rotation
     gap: float  # by how much the nearest example must be nearer than any stored one, to be prefilled
     stored: tuple[Stored, ...]
 
@@ -145,8 +144,11 @@ class Layout(Struct, frozen=True):
     pool: Pool | None
     coverage: float
     cards: tuple[Card, ...] = ()  # one for each tool, or none
+    rotation: Rotation | None = None  # None where KV cannot be moved
 
     def __post_init__(self) -> None:
+        if self.pool and not self.rotation:
+            raise ValueError("a pool needs a rotation")
         for index, prefix in enumerate(self.prefixes[1:], 1):
             if prefix.parent is None or prefix.parent >= index or prefix.cluster not in range(len(self.clusters)):
                 raise ValueError(f"prefix {index} needs an earlier parent and a cluster")
@@ -164,6 +166,29 @@ class Layout(Struct, frozen=True):
         named |= {f"KV of example {stored.example}": stored.kv for stored in pooled}
         named |= {f"KV of description {index}": card.kv for index, card in enumerate(self.cards)}
         return {name: blob for name, blob in named.items() if blob}
+
+
+class Occasion(Struct, frozen=True):
+    """One of the arbiter's prefixes. It follows the arbiter's system message."""
+
+    task: str
+    examples: tuple[tuple[str, str], ...]  # each a question and its reply
+    template: Template
+    kv: Blob | None
+
+
+class Arbitration(Struct, frozen=True):
+    system: str
+    template: Template  # the model's own, whatever the planner's frame
+    tag: str  # with which a reply asks for calls
+    kv: Blob | None  # of the system message
+    occasions: dict[Literal["acted", "found", "failed", "unserved"], Occasion]
+    answers: tuple[tuple[str, str], ...]  # each a tool and what the model said of a call of it, for drafts
+
+    @property
+    def blobs(self) -> dict[str, Blob]:
+        named = {"system": self.kv} | {name: occasion.kv for name, occasion in self.occasions.items()}
+        return {f"KV of the arbiter's {name} prefix": blob for name, blob in named.items() if blob}
 
 
 class Comparison(Struct, frozen=True):
@@ -190,6 +215,7 @@ class Inputs(Struct, frozen=True):
     instructions: Digest
     trace_count: Count
     budget: Count
+    left_out: tuple[str, ...]  # the tools that the build's filters took out, which a run must not offer either
 
 
 class Manifest(Struct, frozen=True):
@@ -210,18 +236,21 @@ class Manifest(Struct, frozen=True):
     wording: Wording
     settings: Settings
     layout: Layout
+    arbiter: Arbitration
     comparison: Comparison | None
 
     @property
     def blobs(self) -> dict[str, Blob]:
         """Every blob, by what it is."""
         named = {name: blob for name in self.__struct_fields__ if isinstance(blob := getattr(self, name), Blob)}
-        return named | self.layout.blobs
+        return named | self.layout.blobs | self.arbiter.blobs
 
     @property
     def kv_bytes(self) -> int:
         """Of all that the budget caps: KV and hidden states."""
-        return sum(blob.size for blob in [*self.layout.blobs.values(), self.states] if blob)
+        return sum(
+            blob.size for blob in [*self.layout.blobs.values(), *self.arbiter.blobs.values(), self.states] if blob
+        )
 
     def encode(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"

@@ -12,7 +12,12 @@ Schema = dict[str, Any]
 ROLES = ("system", "user", "assistant", "tool")
 MAX_NAME_LENGTH = 256
 
-_TEXTS = ("context", "answer", "generated_by")
+READS, ADDS, DESTROYS = "reads", "adds", "destroys"  # what a tool may be marked to do
+DONE = "done"  # the outcome of a trace that is worth learning from
+
+# Marks are written as MCP's annotations, in which the first of these that holds counts.
+_HINTS = {READS: ("readOnlyHint", True), DESTROYS: ("destructiveHint", True), ADDS: ("destructiveHint", False)}
+_TEXTS = ("context", "answer", "generated_by", "outcome")
 _KINDS: dict[type, str] = {
     str: "a string",
     list: "an array",
@@ -29,6 +34,7 @@ class Tool:
     name: str
     description: str
     parameters: Schema
+    effect: str = ""  # empty where it is not marked
 
     @classmethod
     def from_json(cls, value: Json) -> "Tool":
@@ -37,10 +43,14 @@ class Tool:
         if not name.strip() or not name.isprintable() or len(name) > MAX_NAME_LENGTH:
             raise InputError(f"a tool's name must be 1 to {MAX_NAME_LENGTH} printable characters, not {name[:60]!r}")
         parameters = optional(record, "parameters", dict) or {"type": "object", "properties": {}}
-        return cls(name, optional(record, "description", str) or "", parameters)
+        hints = record["annotations"] if isinstance(record.get("annotations"), dict) else {}
+        given = {key: optional(hints, key, bool) for key, _ in _HINTS.values()}
+        effect = next((effect for effect, (key, wanted) in _HINTS.items() if given[key] is wanted), "")
+        return cls(name, optional(record, "description", str) or "", parameters, effect)
 
     def to_json(self) -> dict[str, Json]:
-        return {"name": self.name, "description": self.description, "parameters": self.parameters}
+        marks = {"annotations": dict([_HINTS[self.effect]])} if self.effect else {}
+        return {"name": self.name, "description": self.description, "parameters": self.parameters, **marks}
 
     @property
     def summary(self) -> str:
@@ -96,6 +106,7 @@ class Trace:
     context: str = ""
     answer: str = ""
     generated_by: str = ""  # the model that made it up, if one did
+    outcome: str = ""  # of the run that it was logged from, if it was
 
     @classmethod
     def from_json(cls, value: Json) -> "Trace":

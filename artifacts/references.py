@@ -13,6 +13,7 @@ from agentx.artifacts.records import Call, Json
 # Ranges, since the grammar's engine and each Python have their own idea of a letter.
 KEY = r"[0-9A-Za-z_\-\u00c0-\u1fff\u3040-\ud7ff]+"
 REFERENCE = re.compile(rf"\$([1-9][0-9]{{0,8}})((?:\.{KEY}|\[[0-9]+\])*)")
+_STEP = re.compile(rf"\.({KEY})|\[([0-9]+)\]")
 _ESCAPED = re.compile(r"\${2,}[0-9]")
 
 
@@ -23,6 +24,14 @@ class Reference:
 
     def __repr__(self) -> str:
         return f"${self.call}{self.path}"
+
+    def within(self, result: Json) -> Json:
+        """The part of its call's result that it stands for. Raises `LookupError` if there is none."""
+        for key, index in _STEP.findall(self.path):
+            if not isinstance(result, dict if key else list):
+                raise LookupError(self)
+            result = result[key or int(index[:18])]
+        return result
 
 
 def decode(value: Json, earlier: int, meaning: Callable[[Reference], Json] = lambda reference: reference) -> Json:

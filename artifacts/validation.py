@@ -29,7 +29,17 @@ class Fault(NamedTuple):
 
 def check_tool(tool: Tool) -> None:
     """Raise `InputError` unless the tool's parameters are a usable schema of an object."""
-    schema = clean(tool.parameters)
+    try:
+        check_schema(schema := clean(tool.parameters), "parameters")
+        kind = flatten(schema, schema).get("type", "object")
+        if "object" not in (kind if isinstance(kind, list) else [kind]):
+            raise InputError(f'parameters must have the type "object", not "{kind}"')
+    except InputError as error:
+        raise InputError(f'tool "{tool.name}": {error}') from None
+
+
+def check_schema(schema: Schema, name: str) -> None:
+    """Of a cleaned schema."""
     try:
         jsonschema_rs.meta.validate(schema)
         counts: dict[int, int] = {}
@@ -37,14 +47,11 @@ def check_tool(tool: Tool) -> None:
             _count_branches(inner, schema, counts, 0)
             flatten(inner, schema)
         _validator(schema)
-        kind = flatten(schema, schema).get("type", "object")
-        if "object" not in (kind if isinstance(kind, list) else [kind]):
-            raise InputError(f'parameters must have the type "object", not "{kind}"')
     except jsonschema_rs.ValidationError as error:
-        place = ".".join(["parameters", *map(str, error.instance_path)])
-        raise InputError(f'tool "{tool.name}": {place} is not valid JSON Schema: {_brief(error.message)}') from None
-    except (InputError, ValueError, jsonschema_rs.ReferencingError) as error:
-        raise InputError(f'tool "{tool.name}": {error}') from None
+        place = ".".join([name, *map(str, error.instance_path)])
+        raise InputError(f"{place} is not valid JSON Schema: {_brief(error.message)}") from None
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        raise InputError(str(error)) from None
 
 
 def _count_branches(schema: Json, root: Schema, counts: dict[int, int], depth: int) -> int:
@@ -73,17 +80,21 @@ class CallChecker:
     def __init__(self, tools: Iterable[Tool]) -> None:
         self._tools = {tool.name: _Checked(tool) for tool in tools}
 
-    def fault(self, calls: Sequence[Call]) -> str | None:
-        """What is wrong with the first invalid call, if there is one."""
-        found = self.diagnose(calls)
+    def fault(self, calls: Sequence[Call], earlier: int = 0) -> str | None:
+        """What is wrong with the first invalid call, if there is one. `earlier` calls stand before these."""
+        found = self.diagnose(calls, earlier)
         return found.message if found else None
 
-    def diagnose(self, calls: Sequence[Call]) -> Fault | None:
+    def diagnose(self, calls: Sequence[Call], earlier: int = 0) -> Fault | None:
         for index, call in enumerate(calls):
-            tool = self._tools.get(call.name)
-            if fault := tool.fault(call, index) if tool else Fault("an unknown tool", "there is no tool of this name"):
-                return fault._replace(message=f"call {index + 1} ({call.name[:80]}): {fault.message}", call=index)
+            if fault := self.examine(call, earlier + index):
+                message = f"call {earlier + index + 1} ({call.name[:80]}): {fault.message}"
+                return fault._replace(message=message, call=index)
         return None
+
+    def examine(self, call: Call, earlier: int) -> Fault | None:
+        tool = self._tools.get(call.name)
+        return tool.fault(call, earlier) if tool else Fault("an unknown tool", "there is no tool of this name")
 
 
 class _Checked:

@@ -7,13 +7,15 @@ from typing import Annotated
 import typer
 
 from agentx.artifacts.errors import AgentxError
-from agentx.cli import bench, build, check, evaluate, inspect, plan, synth, verify
+from agentx.cli import bench, build, check, evaluate, inspect, plan, run, serve, synth, verify
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(check.check)
 app.command()(synth.synth)
 app.command()(build.build)
 app.command()(plan.plan)
+app.command()(run.run)
+app.command()(serve.serve)
 app.command("eval")(evaluate.evaluate)
 app.command()(bench.bench)
 app.command()(inspect.inspect)
@@ -32,7 +34,7 @@ def _version(wanted: bool) -> None:
 def _start(
     version: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True, help="Print it.")] = False,
 ) -> None:
-    """Compile tools and traces into a bundle, and plan tool calls with it on a small local model."""
+    """Compile tools and traces into a bundle, and run an agent from it on a small local model."""
     from agentx.cli.output import show_warnings
 
     show_warnings()

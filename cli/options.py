@@ -33,3 +33,7 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON alone on standard out
 Limit = Annotated[int | None, Option(min=1, metavar="N", help="Use only the first N traces.")]
 Threads = Annotated[int | None, Option(min=1, max=1024, metavar="N", help="By default, one for each usable core.")]
 ContextSize = Annotated[int | None, Option(min=1, metavar="N", help="The tokens that prompt and plan may take.")]
+Context = Annotated[
+    list[Path] | None, _input("--context", "FILE", "The device's own text and lists of allowed values. Repeats.")
+]
+RequestContext = Annotated[str, Option(metavar="TEXT", help="What the request depends on, such as the time.")]

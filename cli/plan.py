@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from agentx.artifacts.errors import InputError, PlanError
-from agentx.cli.options import AsJson, BundleFolder, ContextSize, Threads
+from agentx.cli.options import AsJson, BundleFolder, Context, ContextSize, RequestContext, Threads
 
 if TYPE_CHECKING:
     from agentx.runtime import Plan
@@ -15,7 +15,10 @@ def plan(
     folder: BundleFolder,
     request: Annotated[str | None, Argument(metavar="[REQUEST]", help="What to plan for.", show_default=False)] = None,
     batch: Annotated[
-        Path | None, Option(metavar="FILE", help='JSON Lines with "request" and maybe "history"; - for standard input.')
+        Path | None,
+        Option(
+            metavar="FILE", help='JSON Lines with "request" and maybe "history" and "context"; - for standard input.'
+        ),
     ] = None,
     as_json: AsJson = False,
     show_prompt: Annotated[bool, Option("--show-prompt", help="Print the prompt, loaded and prefilled.")] = False,
@@ -26,24 +29,30 @@ def plan(
         str | None, Option(metavar="NAMES", help="Of prior,suffix,copy,hidden,trigram. By default all but trigram.")
     ] = None,
     max_tokens: Annotated[int | None, Option(min=1, metavar="N", help="The token limit of a plan.")] = None,
+    context: Context = None,
+    request_context: RequestContext = "",
     context_size: ContextSize = None,
     threads: Threads = None,
 ) -> None:
     """Plan the tool calls for a request."""
     if (request is None) == (batch is None):
         raise InputError("give either a request in quotes or --batch FILE")
+    from agentx.cli.loading import planner_of
     from agentx.cli.output import complain, print_json
     from agentx.datasets.requests import Request, read_requests
-    from agentx.runtime import load
+    from agentx.runtime import Agent
 
     requests: Iterable[Request] = list(read_requests(batch)) if batch else [Request("", request)]
     names = None if drafters is None else [name.strip() for name in drafters.split(",")]
-    with load(folder, threads=threads, context_size=context_size, max_tokens=max_tokens, drafters=names) as agent:
+    with Agent(planner_of(folder, context, threads, context_size, max_tokens, names)) as agent:
         for item in requests:
             try:
                 if item.fault or item.text is None:
                     raise InputError(item.fault)
-                result = agent.plan(item.text, item.history, cache=not no_cache, draft=not no_draft, exact=exact)
+                own = item.context or request_context
+                result = agent.plan(
+                    item.text, item.history, context=own, cache=not no_cache, draft=not no_draft, exact=exact
+                )
             except (InputError, PlanError) as error:
                 message = f"{item.place}: {error}" if batch else str(error)
                 if as_json:
@@ -73,6 +82,5 @@ def _show(result: "Plan", as_json: bool, show_prompt: bool, echo: bool) -> None:
         say(f"> {result.request}")
     say("\n".join(f"{number}. {call_text(call)}" for number, call in enumerate(result.calls, 1)) or "No tool applies.")
     loaded = f"{stats.cached_tokens:,} of {stats.prompt_tokens:,} prompt tokens loaded"
-    complain(
-        "", f"{stats.seconds:.2f} s: {loaded}, {count(stats.output_tokens, 'token')} in {count(stats.steps, 'step')}"
-    )
+    written = f"{count(stats.output_tokens, 'token')} in {count(stats.steps, 'step')}"
+    complain("", f"{stats.seconds:.2f} s: {loaded}, {written}, confidence {result.confidence:.2f}")

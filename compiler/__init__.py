@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from agentx.compiler.progress import Progress
@@ -82,7 +83,7 @@ def build(
     job = Job(
         found, given, system, os.fspath(model), engine, quant, size, context_size, threads, exact, bits, tune, style
     )
-    compile_bundle(job, Path(out), _progress or Progress())
+    compile_bundle(replace(job, left_out=workload.left_out), Path(out), _progress or Progress())
     return Path(out)
 
 

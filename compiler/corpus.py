@@ -10,7 +10,7 @@ import numpy as np
 
 from agentx.artifacts.records import Call, Tool, Trace, Turn
 from agentx.compiler.small_talk import small_talk
-from agentx.compiler.stand_ins import stand_ins
+from agentx.runtime.stand_ins import stand_ins
 
 MIN_TRACES = 30  # for a prior; with fewer, the model's own judgement is the better one
 MAX_EXAMPLES = 12_000  # more cost the build minutes and each request milliseconds

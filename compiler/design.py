@@ -12,8 +12,8 @@ from agentx.artifacts.arrays import Array
 from agentx.artifacts.manifest import Card, Cluster, Layout, Pool, Prefix, Rotation, Stored
 from agentx.artifacts.writer import Staging
 from agentx.compiler import budget
+from agentx.compiler.arbiter import arbiter_pieces, word_arbiter
 from agentx.compiler.corpus import Corpus
-from agentx.compiler.descriptions import in_full
 from agentx.compiler.job import Job
 from agentx.compiler.limits import choose_settings
 from agentx.compiler.pool import select_pool
@@ -21,8 +21,9 @@ from agentx.compiler.precompute import Shelf
 from agentx.compiler.rotation import learn_rotation
 from agentx.compiler.select import select_prefixes
 from agentx.compiler.study import Study
-from agentx.compiler.style import Style, word
+from agentx.compiler.style import Style, terse, word
 from agentx.compiler.template import read_template
+from agentx.runtime.cards import in_full
 from agentx.runtime.engines.base import Model
 from agentx.runtime.fragments import compile_fragment
 from agentx.runtime.grammar import Grammar, Vocabulary, plan_rules
@@ -31,6 +32,7 @@ from agentx.runtime.prompts import Renderer
 from agentx.runtime.splicing import rounded_bytes
 
 _POOL_TOKENS = 8000  # unless a budget is given: more take longer to compute than they give in accuracy
+_ARBITER_SHARE = 0.4  # of the budget, at most
 _CARD_SHARE = 0.75  # of the budget, at most
 _Count = TypeVar("_Count", int, Array)
 _GAP = 0.8  # of nearness, which goes up to 2: about what it means when no stored example has the right tools
@@ -62,11 +64,21 @@ class Design:
         self._per_token = self.engine.capabilities.kv_bytes_per_token
         self.budget = budget.default_budget(self._per_token) if job.budget is None else job.budget
         self._spare = budget.spare_bytes(self.budget, self._per_token, self._static)
+        self.arbiter = word_arbiter(job.instructions, template, terse(template, model.tokenizer))
+        root, *others = pieces = arbiter_pieces(self.arbiter, model.tokenizer)
+        size = sum(tokens * (self._per_token + 4) + budget.PIECE_OVERHEAD for tokens in pieces)
+        # Prefixes that the bundle has no room for, a device computes when it first needs them.
+        stored = self._per_token and size <= _ARBITER_SHARE * self._spare and root + max(others) < self.settings.context
+        self.arbiter_tokens = sum(pieces) if stored else 0
+        self._spare -= size if stored else 0
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.model.tokenizer, self.model.facts.stops)
 
     @cached_property
     def grammar(self) -> Grammar:
-        vocabulary = Vocabulary(self.model.tokenizer, self.model.facts.stops)
-        return Grammar(vocabulary, plan_rules(self.fragments, self.wording.syntax.nothing))
+        return Grammar(self.vocabulary, plan_rules(self.fragments, self.wording.syntax.nothing))
 
     def exact(self, study: Study) -> Layout:
         """Clusters' examples in a trie."""
@@ -76,13 +88,13 @@ class Design:
         with threadpool_limits(1):
             groups, vectors = study.groups, study.learnt.vectors
             layout = select_prefixes(self._job.tools, groups, used, vectors, lengths, self._static, spare, depth)
-        return replace(layout, cards=self._cards)
+        return replace(layout, cards=self._cards, rotation=self._rotation)
 
     def spliced(self, study: Study) -> Layout | None:
         """Single examples in a pool. None where the engine or the budget does not allow one."""
         static = (Prefix(None, None, self._static, None),)
         if not (self.style.examples or self._cards):
-            return Layout((), static, None, 0.0)
+            return Layout((), static, None, 0.0, rotation=self._rotation)
         if not self._rotation:
             return None
         lengths = self._lengths[: len(study.labels)]
@@ -95,7 +107,7 @@ class Design:
         with threadpool_limits(1):
             chosen, coverage = select_pool(study.labels, study.learnt.vectors, np.where(fits, sizes, room + 1), room)
         stored = tuple(Stored(example, int(lengths[example]), None) for example in chosen)
-        pool = Pool(8 if self._job.bits == 8 else 4, self._rotation, _GAP, stored)
+        pool = Pool(8 if self._job.bits == 8 else 4, _GAP, stored)
         clusters = tuple(
             Cluster(
                 tuple(self._job.tools[tool].name for tool in group),
@@ -103,7 +115,8 @@ class Design:
             )
             for group in study.groups
         )
-        return Layout(clusters, static, pool, round(coverage, 4), self._cards) if stored or self._cards else None
+        layout = Layout(clusters, static, pool, round(coverage, 4), self._cards, self._rotation)
+        return layout if stored or self._cards else None
 
     @cached_property
     def stored_cards(self) -> list[int]:
@@ -125,8 +138,9 @@ class Design:
         share = min(1.0, (self._spare - fixed) / (kv + allowed or 1))
         if self._job.budget is None:
             share = min(share, _POOL_TOKENS / (wanted or 1))
-        size = self._static * self._per_token + fixed + int(share * (kv + kept)) if self._per_token else 0
-        return self._static + sum(cards) + int(share * wanted), size
+        exact = self._static + self.arbiter_tokens
+        size = exact * self._per_token + fixed + int(share * (kv + kept)) if self._per_token else 0
+        return exact + sum(cards) + int(share * wanted), size
 
     def tokens(self, layout: Layout) -> int:
         """Whose KV is to be computed."""
@@ -135,7 +149,7 @@ class Design:
     def size(self, layout: Layout) -> int:
         """About what a layout's KV takes."""
         exact = sum(prefix.tokens for prefix in layout.prefixes)
-        return self._per_token * (exact + (self.tokens(layout) - exact) * self._job.bits // 16)
+        return self._per_token * (exact + self.arbiter_tokens + (self.tokens(layout) - exact) * self._job.bits // 16)
 
     def close(self) -> None:
         self.engine.close()

@@ -15,6 +15,8 @@ from agentx.datasets.workload import read_traces
 from agentx.runtime.planner import Planner
 from agentx.runtime.plans import Plan
 
+_LEVELS = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9)
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -46,6 +48,20 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class Doubt:
+    """What a least confidence leaves."""
+
+    min_confidence: float
+    answered: float  # the share of all requests
+    accuracy: float | None  # of those
+
+    @classmethod
+    def of(cls, outcomes: Sequence[Outcome], least: float) -> "Doubt":
+        right = [outcome.right for outcome in outcomes if outcome.plan and outcome.plan.confidence >= least]
+        return cls(least, len(right) / len(outcomes), sum(right) / len(right) if right else None)
+
+
+@dataclass(frozen=True)
 class Evaluation:
     requests: int
     accuracy: float
@@ -53,9 +69,11 @@ class Evaluation:
     graph_accuracy: float
     errors: int
     mean_seconds: float
+    by_confidence: list[Doubt]
 
     @classmethod
-    def of(cls, outcomes: Sequence[Outcome]) -> "Evaluation":
+    def of(cls, outcomes: Sequence[Outcome], confidence: float = 0.0) -> "Evaluation":
+        """`confidence` is one more level to report."""
         count = len(outcomes)
         return cls(
             requests=count,
@@ -64,6 +82,7 @@ class Evaluation:
             graph_accuracy=sum(outcome.right_graph for outcome in outcomes) / count,
             errors=sum(outcome.plan is None for outcome in outcomes),
             mean_seconds=sum(outcome.seconds for outcome in outcomes) / count,
+            by_confidence=[Doubt.of(outcomes, least) for least in sorted({*_LEVELS, confidence})],
         )
 
 

@@ -22,6 +22,7 @@ class Job:
     bits: int = 4
     tune: bool = False
     style: Mapping[str, str | int] = field(default_factory=dict)  # the parts of a `Style` that the user fixed
+    left_out: tuple[str, ...] = ()  # the names of the tools that were filtered out
 
     def list_room(self, model: Model) -> int:
         """The tokens that a list of tools may take: half of what the instructions leave of the context."""

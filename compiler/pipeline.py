@@ -14,7 +14,7 @@ from agentx.artifacts.arrays import Array, Arrays, pack_arrays
 from agentx.artifacts.bundle import Bundle, blob_path
 from agentx.artifacts.cache import digest_of
 from agentx.artifacts.errors import InputError, PlanError
-from agentx.artifacts.manifest import FORMAT, VERSION, Blob, Inputs, Layout, Manifest
+from agentx.artifacts.manifest import FORMAT, VERSION, Arbitration, Blob, Inputs, Layout, Manifest
 from agentx.artifacts.records import Trace, dump
 from agentx.artifacts.writer import Staging, write_bundle
 from agentx.compiler import models
@@ -26,7 +26,7 @@ from agentx.compiler.job import Job
 from agentx.compiler.lexicon import Embeddings, word_classes
 from agentx.compiler.meanings import word_meanings
 from agentx.compiler.progress import Progress
-from agentx.compiler.stock import stock
+from agentx.compiler.stock import equip_arbiter, stock
 from agentx.compiler.study import Study, study
 from agentx.compiler.style import default_style
 from agentx.runtime.drafts.blend import Rates
@@ -82,7 +82,8 @@ def _compile(job: Job, corpus: Corpus, model: Model, weights: Blob, staging: Sta
             layout, states = stock(design, layout, corpus.examples, progress)
         else:
             _log.warning("%s: this kind of model's KV cannot be stored, so each start computes it", job.model)
-        return _manifest(job, design, studied, choice, layout, states, weights, staging)
+        arbiter = equip_arbiter(design, job.tools, corpus.examples, progress)
+        return _manifest(job, design, studied, choice, layout, arbiter, states, weights, staging)
 
 
 def _manifest(
@@ -91,6 +92,7 @@ def _manifest(
     studied: Study,
     choice: Choice,
     layout: Layout,
+    arbiter: Arbitration,
     states: Arrays | None,
     weights: Blob,
     staging: Staging,
@@ -101,7 +103,9 @@ def _manifest(
     return Manifest(
         format=FORMAT,
         version=VERSION,
-        inputs=Inputs(tools.digest, digest_of(traces), digest_of(instructions), len(job.traces), design.budget),
+        inputs=Inputs(
+            tools.digest, digest_of(traces), digest_of(instructions), len(job.traces), design.budget, job.left_out
+        ),
         fingerprint=fingerprint(job.engine, weights.digest, design.model, design.wording.template, capabilities),
         model_name=Path(job.model).name if Path(job.model).exists() else job.model,
         model=weights,
@@ -116,6 +120,7 @@ def _manifest(
         wording=design.wording,
         settings=replace(design.settings, model_weight=result.weight) if result else design.settings,
         layout=layout,
+        arbiter=arbiter,
         comparison=choice.comparison,
     )
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from agentx.artifacts.arrays import Array, Arrays, map_arrays
 from agentx.artifacts.bundle import blob_path
-from agentx.artifacts.manifest import Blob, Pool
+from agentx.artifacts.manifest import Blob, Layout
 from agentx.artifacts.writer import Staging
 from agentx.runtime.drafts.states import unit_states
 from agentx.runtime.engines.base import KV, MAX_STATES, Engine
@@ -62,11 +62,12 @@ class Shelf:
             self._engine.load(tokens, KV(arrays["keys"], arrays["values"]))
         self._held = pieces
 
-    def hold_spliced(self, static: list[int], examples: Sequence[list[int]], pool: Pool) -> None:
-        pieces = [self._arrays(self.piece([static, example], pool.bits)) for example in examples]
+    def hold_spliced(self, static: list[int], examples: Sequence[list[int]], layout: Layout) -> None:
+        assert layout.pool and layout.rotation
+        pieces = [self._arrays(self.piece([static, example], layout.pool.bits)) for example in examples]
         self.hold([static])
         if pieces:
-            kv = self._splicer.splice(pieces, pool.rotation)
+            kv = self._splicer.splice(pieces, layout.rotation)
             self._engine.load([token for example in examples for token in example], kv)
 
     def sample(self) -> KV:

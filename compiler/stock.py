@@ -6,8 +6,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from agentx.artifacts.arrays import Array, Arrays
-from agentx.artifacts.manifest import Blob, Layout
-from agentx.artifacts.records import Trace
+from agentx.artifacts.manifest import Arbitration, Blob, Layout
+from agentx.artifacts.records import Tool, Trace
+from agentx.compiler.arbiter import rehearsals, rehearse, stock_arbiter
 from agentx.compiler.design import Design
 from agentx.compiler.progress import Progress
 from agentx.runtime.votes import END
@@ -45,6 +46,14 @@ def stock(
         return layout, None
     tokens, keys = zip(*plans.values(), strict=True)
     return layout, {"tokens": np.concatenate(tokens).astype(np.int32), "keys": np.concatenate(keys)}
+
+
+def equip_arbiter(design: Design, tools: Sequence[Tool], examples: Sequence[Trace], progress: Progress) -> Arbitration:
+    traces, arbiter, tokenizer = rehearsals(tools, examples), design.arbiter, design.model.tokenizer
+    with progress.stage("Preparing the arbiter", len(traces)) as advance:
+        arbiter = stock_arbiter(arbiter, design.shelf, tokenizer) if design.arbiter_tokens else arbiter
+        design.shelf.hold([])
+        return rehearse(arbiter, traces, design.engine, tokenizer, design.vocabulary, advance)
 
 
 def _plans(

@@ -97,7 +97,7 @@ def word(
     else:
         lines = _lines(style, tools, traces, spellings)
     task = "\n".join([f"{_TASK} {_REFERENCES}", *["Tools:"] * bool(lines), *lines])
-    template = _terse(template, tokenizer) if style.frame == "terse" else template
+    template = terse(template, tokenizer) if style.frame == "terse" else template
     return Wording(
         template, instructions, task, CALLS if style.notation == "calls" else WORDS, style.abridged
     ), spellings
@@ -147,7 +147,7 @@ def _line(tool: Tool, spelling: Spelling, described: bool) -> str:
     return spelling.name + keys + (f": {summary}" if summary else "")
 
 
-def _terse(template: Template, tokenizer: Tokenizer) -> Template:
+def terse(template: Template, tokenizer: Tokenizer) -> Template:
     """Only the token that ends a turn stands between request and plan: a control token, which no text can fake."""
     ends = [token for token in tokenizer.markup(template.user) if token in tokenizer.controls]
     if not ends:

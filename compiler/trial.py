@@ -56,7 +56,7 @@ def try_out(
             if len(plan) > min(settings.max_tokens, settings.context - len(prompt.tokens)):
                 raise PlanError("the plan is too long")
             if layout.pool:
-                design.shelf.hold_spliced(renderer.static, list(map(weaver.pooled, prompt.spliced)), layout.pool)
+                design.shelf.hold_spliced(renderer.static, list(map(weaver.pooled, prompt.spliced)), layout)
             else:
                 design.shelf.hold(list(map(weaver.edge, prompt.prefixes)))
             batch = prompt.tokens[prompt.fresh :] + plan
@@ -77,7 +77,6 @@ def _follow(
     brief: Brief, cursor: Cursor, plan: Sequence[int], logits: Array, seen: list[tuple[list[Proposal], Array]]
 ) -> Array:
     """For each weight, the plan's narrowest lead. `seen` gains what was proposed, and what each weight chose."""
-    assert brief.steering
     blend = Blend(brief.steering.votes, {name: brief.drafters[name]() for name in ("suffix", "copy")}, Rates())
     margins = np.full(len(_WEIGHTS), -_LOST)
     for wanted, row in zip([*plan, END], logits, strict=True):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agentx.artifacts.errors import InputError
-from agentx.artifacts.records import Turn, request_from_json
+from agentx.artifacts.records import Turn, optional, request_from_json
 from agentx.datasets.files.documents import read_records
 
 
@@ -14,13 +14,14 @@ class Request:
     place: str
     text: str | None
     history: tuple[Turn, ...] = ()
+    context: str = ""
     fault: str = ""
 
 
 def read_requests(path: Path) -> Iterator[Request]:
     for record in read_records(path):
         try:
-            yield Request(record.place, *request_from_json(record.value))
+            yield Request(record.place, *request_from_json(record.value), optional(record.value, "context", str) or "")
         except InputError as error:
             text = record.value.get("request") if isinstance(record.value, dict) else None
             yield Request(record.place, text if isinstance(text, str) else None, fault=record.fault or str(error))

@@ -7,9 +7,9 @@ from pathlib import Path
 import msgspec
 
 from agentx.artifacts.errors import InputError
+from agentx.artifacts.json_text import structured
 from agentx.artifacts.records import Json, Tool, Trace
 from agentx.datasets.files.documents import files_of, read_records
-from agentx.datasets.files.json_text import structured
 from agentx.datasets.files.record import Record
 from agentx.datasets.findings import Findings, PlacedError, at
 from agentx.datasets.tools.catalogue import Catalogue, Filter, Listed
@@ -34,6 +34,7 @@ class Workload:
     tools: list[Tool]
     traces: list[Trace]
     skipped: dict[str, int]  # traces, by cause
+    left_out: tuple[str, ...]  # the names of the tools that were filtered out
 
 
 class WorkloadReader:
@@ -106,7 +107,7 @@ class WorkloadReader:
         for source in self._sources:
             self._collection.check_usable(source)
         self._findings.report()
-        return Workload(tools, traces, self._findings.skipped_traces)
+        return Workload(tools, traces, self._findings.skipped_traces, tuple(sorted(self._catalogue.left_out)))
 
     def _read_tools(self, record: Record, name: str | None, file: Path, library: Library, alone: bool) -> int:
         """Gives the number that the record has."""

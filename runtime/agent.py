@@ -1,19 +1,33 @@
 """The runtime as programs see it."""
 
 import os
-import threading
-from collections.abc import Mapping, Sequence
-from typing import Self
+from collections.abc import Callable, Sequence
+from typing import Self, TypedDict, Unpack
 
 from agentx.artifacts.bundle import Bundle
 from agentx.artifacts.errors import InputError
-from agentx.artifacts.records import Trace, Turn, request_from_json
+from agentx.artifacts.records import Call, expect
+from agentx.runtime.chat import Chat, Options
 from agentx.runtime.drafts.drafting import DEFAULT_DRAFTERS, check_drafters
 from agentx.runtime.engines import open_model
+from agentx.runtime.lists import Lists, Values
+from agentx.runtime.live.toolbox import Functions, Toolbox
 from agentx.runtime.planner import Planner
 from agentx.runtime.plans import Plan
+from agentx.runtime.requests import History, check_text, checked_request
+from agentx.runtime.shared import Shared
+from agentx.runtime.steps import Run, Step
 
-MAX_REQUEST_CHARACTERS = 1_000_000  # with its history and context
+
+class RunOptions(TypedDict, total=False):
+    allow: str | Sequence[str]  # patterns of the tools that need no consent
+    consent: Callable[[Call], bool] | None  # asked about any other that does. Without it, those are refused
+    timeout: float  # seconds for each call
+    min_confidence: float
+    stepwise: bool
+    dry_run: bool
+    log: str | os.PathLike[str] | None
+    on_step: Callable[[Step], None] | None  # gets each call as it ends
 
 
 def open_planner(
@@ -22,27 +36,32 @@ def open_planner(
     context_size: int | None = None,
     max_tokens: int | None = None,
     drafters: Sequence[str] | None = None,
+    context: str = "",
+    values: Values | None = None,
 ) -> Planner:
+    check_text([expect(context, str, "the device's text")], "the device's text")
     check_drafters(drafters or ())
     if max_tokens is not None and max_tokens < 1:
         raise InputError(f"the token limit must be 1 or more, not {max_tokens}")
     bundle = Bundle(path)
     bundle.check_sizes()
+    lists = Lists({} if values is None else values, bundle.tools)
     model = open_model(bundle.manifest.fingerprint.engine, bundle.path(bundle.manifest.model), threads)
-    return Planner(bundle, model, context_size, max_tokens, DEFAULT_DRAFTERS if drafters is None else drafters)
+    planner = Planner(bundle, model, context_size, max_tokens, DEFAULT_DRAFTERS if drafters is None else drafters)
+    planner.tell(context, lists)
+    return planner
 
 
 class Agent:
     """A loaded bundle, which `load` makes. Threads may share it: their requests take turns."""
 
     def __init__(self, planner: Planner) -> None:
-        self._planner: Planner | None = planner
-        self._turn = threading.Lock()
+        self._shared = Shared(planner)
 
     def plan(
         self,
         request: str,
-        history: Sequence[Turn | Mapping[str, str]] = (),
+        history: History = (),
         *,
         context: str = "",
         cache: bool = True,
@@ -54,26 +73,39 @@ class Agent:
         `history` holds earlier turns, and `context` any text that the request depends on, such as the time.
         `cache=False`, `draft=False` and `exact=True` each switch off one optimisation and keep the prompt.
         """
-        turns = [turn.to_json() if isinstance(turn, Turn) else turn for turn in history]
-        trace = Trace(request, (), request_from_json({"request": request, "history": turns})[1], context)
-        _check_text([request, context, *(turn.content for turn in trace.history)])
-        with self._turn:
-            if self._planner is None:
-                raise InputError("this agent is closed. Load the bundle again")
-            return self._planner.plan(trace, self._planner.drafting if draft else None, cache, exact)
+        trace = checked_request(request, history, context)
+        with self._shared.planner() as planner:
+            return planner.plan(trace, planner.drafting if draft else None, cache, exact)
+
+    def run(
+        self,
+        request: str,
+        tools: Toolbox | Functions,
+        history: History = (),
+        *,
+        context: str = "",
+        **options: Unpack[RunOptions],
+    ) -> Run:
+        """Plan, call the tools and answer. Raises `PlanError` if the model gives no plan; then nothing has run."""
+        return self._chat(tools, history, options, lasts=False).send(request, context=context)
+
+    def chat(self, tools: Toolbox | Functions, history: History = (), **options: Unpack[RunOptions]) -> Chat:
+        """A conversation, whose `send` is `run` with the earlier turns and their KV."""
+        return self._chat(tools, history, options, lasts=True)
 
     def close(self) -> None:
         """Free the model's memory now."""
-        with self._turn:
-            if self._planner:
-                self._planner.model.close()
-            self._planner = None
+        self._shared.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _chat(self, tools: Toolbox | Functions, history: History, options: RunOptions, lasts: bool) -> Chat:
+        toolbox = tools if isinstance(tools, Toolbox) else Toolbox(tools)
+        return Chat(self._shared, toolbox, history, Options(**options), lasts)
 
 
 def load(
@@ -83,16 +115,11 @@ def load(
     context_size: int | None = None,
     max_tokens: int | None = None,
     drafters: Sequence[str] | None = None,
+    context: str = "",
+    values: Values | None = None,
 ) -> Agent:
-    """Open a bundle. By default it uses the cores that the process may use, and the bundle's own limits."""
-    return Agent(open_planner(path, threads, context_size, max_tokens, drafters))
+    """Open a bundle. By default it uses the cores that the process may use, and the bundle's own limits.
 
-
-def _check_text(texts: Sequence[str]) -> None:
-    if (size := sum(map(len, texts))) > MAX_REQUEST_CHARACTERS:
-        limit = f"past any context; the limit is {MAX_REQUEST_CHARACTERS:,}"
-        raise InputError(f"the request and its history have {size:,} characters, {limit}")
-    try:
-        "".join(texts).encode()
-    except UnicodeEncodeError:
-        raise InputError("the request is not valid Unicode text. Pass it in UTF-8") from None
+    `context` is the device's own text, and `values` has its lists of allowed values, by argument.
+    """
+    return Agent(open_planner(path, threads, context_size, max_tokens, drafters, context, values))

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from agentx.artifacts.manifest import Fragment, Syntax
-from agentx.artifacts.records import Call, Tool, Trace
+from agentx.artifacts.records import Call, Trace
 from agentx.artifacts.validation import Fault
 from agentx.runtime.fragments import compile_fragment
 from agentx.runtime.grammar import sequence_rules
+from agentx.runtime.toolsets import Toolset
 
 
 def amended_request(request: Trace, fault: Fault) -> Trace:
@@ -15,15 +15,13 @@ def amended_request(request: Trace, fault: Fault) -> Trace:
     return replace(request, context=f"{request.context}\nAvoid this mistake: {fault.message}".lstrip())
 
 
-def amended_rules(
-    calls: Sequence[Call], fault: Fault, tools: Sequence[Tool], fragments: Sequence[Fragment], syntax: Syntax
-) -> str:
+def amended_rules(calls: Sequence[Call], fault: Fault, toolset: Toolset) -> str:
     """The same tools in the same order, so that the model cannot get round the rule by dropping the call."""
-    known = {tool.name: (tool, fragment) for tool, fragment in zip(tools, fragments, strict=True)}
-    chosen = [known[call.name][1] for call in calls]
+    chosen = [toolset.fragment(call.name) for call in calls]
     if fault.missing is not None:
-        tool, fragment = known[calls[fault.call].name]
+        tool, fragment = toolset.tools[calls[fault.call].name], chosen[fault.call]
         needed = [fault.missing, *calls[fault.call].arguments]
         stricter = tool.parameters | {"allOf": [*(tool.parameters.get("allOf") or []), {"required": needed}]}
+        syntax = toolset.renderer.notation.syntax
         chosen[fault.call] = compile_fragment(replace(tool, parameters=stricter), fragment.spelling, syntax)
     return sequence_rules(chosen)

@@ -1,12 +1,14 @@
 """All that is worked out for a request before the model sees it."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from agentx.artifacts.arrays import Arrays
 from agentx.artifacts.manifest import Layout, Settings
 from agentx.artifacts.records import Trace
-from agentx.runtime.decoding import Steering
 from agentx.runtime.drafts.base import Drafter
 from agentx.runtime.drafts.copies import CopyDrafter
 from agentx.runtime.drafts.suffixes import SuffixDrafter
@@ -14,17 +16,23 @@ from agentx.runtime.drafts.trigrams import TrigramDrafter
 from agentx.runtime.engines.base import Model
 from agentx.runtime.knowledge import Knowledge
 from agentx.runtime.prior.forecast import Forecast, neighbours
-from agentx.runtime.prior.guide import Cuts, Guide
+from agentx.runtime.prior.guide import Cuts, Foresight, Guide
 from agentx.runtime.prior.hunch import Hunch
+from agentx.runtime.prior.offer import Matches, Offer
 from agentx.runtime.prompts import Renderer
 from agentx.runtime.selector import Selection
+from agentx.runtime.steering import Steering
+from agentx.runtime.toolsets import Toolset
 from agentx.runtime.weaver import Prompt, PromptWeaver
+
+_MAX_CARDS = 4  # of the tools that the bundle does not describe
 
 
 @dataclass(frozen=True)
 class Brief:
     prompt: Prompt
-    steering: Steering | None
+    strands: Sequence[list[int]]
+    steering: Steering
     drafters: Mapping[str, Callable[[], Drafter]]  # makers of those that work from text
 
 
@@ -37,24 +45,48 @@ class Briefer:
         self._cuts = Cuts(model.tokenizer)
         self.weaver = PromptWeaver(layout, settings, knowledge.tools, renderer, knowledge.examples)
 
-    def brief(self, request: Trace) -> Brief:
-        knowledge, renderer, tokenizer = self._knowledge, self._renderer, self._model.tokenizer
-        selection, hunch = knowledge.selector.select(request), None
-        if knowledge.meanings and knowledge.prior:
-            selection = knowledge.meanings.lean(request, selection)
-        elif knowledge.meanings:
-            hunch = Hunch(knowledge.meanings, knowledge.tools, request)
-            selection = Selection(selection.vector, hunch.chances)
-        nearness = knowledge.examples.nearness(selection)
-        prompt, shown = self.weaver.weave(request, selection, nearness), renderer.shown(request)
-        votes = Guide(hunch, renderer.notation, self._cuts).votes if hunch else None
+    def brief(
+        self, request: Trace, toolset: Toolset | None = None, facts: Sequence[int] = (), keep: bool = False
+    ) -> Brief:
+        """With a `toolset`, the request's calls are those that have been made. `keep` makes its history a strand."""
+        knowledge, tokenizer = self._knowledge, self._model.tokenizer
+        renderer = toolset.renderer if toolset else self._renderer
+        selection, hunch = self._select(request)
+        nearness, shown = knowledge.examples.nearness(selection), renderer.shown(request)
+        forecast: Foresight[Any] | None = hunch
         if self.prior:
             forecast = Forecast(self.prior, shown.request, selection.chances, neighbours(knowledge.examples, nearness))
+        cards: list[list[int]] = []
+        if toolset:
+            matches = Matches([toolset.tools[name] for name in toolset.cards], request.request)
+            cards = [toolset.cards[name] for name in sorted(toolset.cards, key=matches.of)[-_MAX_CARDS:]]
+            forecast = forecast and Offer(forecast, knowledge.tools, selection.chances, toolset, matches, shown.calls)
+            if not all(offered := [tool.name in toolset.tools for tool in knowledge.tools]):
+                selection = Selection(selection.vector, (selection.chances + 1e-9) * np.array([*offered, True]))
+                nearness = knowledge.examples.nearness(selection)
+        strands = list(filter(None, [*cards, list(facts), renderer.history(request.history) if keep else []]))
+        asked, progress = (
+            replace(request, history=()) if keep else request,
+            renderer.progress(request) if toolset else (),
+        )
+        prompt = self.weaver.weave(asked, selection, nearness, strands, progress)
+        steering = Steering()
+        if forecast:
             votes = Guide(forecast, renderer.notation, self._cuts).votes
-        steering = Steering(votes, self._settings.model_weight, self._settings.doubt) if votes else None
+            steering = Steering(votes, self._settings.model_weight, self._settings.doubt)
         drafters: dict[str, Callable[[], Drafter]] = {
             "suffix": lambda: SuffixDrafter(self._tables, nearness),
             "copy": lambda: CopyDrafter(shown, tokenizer),
             "trigram": lambda: TrigramDrafter(prompt.tokens[len(renderer.static) :], self._model.facts.stops),
         }
-        return Brief(prompt, steering, drafters)
+        return Brief(prompt, strands, steering, drafters)
+
+    def _select(self, request: Trace) -> tuple[Selection, Hunch | None]:
+        knowledge = self._knowledge
+        selection = knowledge.selector.select(request)
+        if knowledge.meanings and knowledge.prior:
+            return knowledge.meanings.lean(request, selection), None
+        if knowledge.meanings:
+            hunch = Hunch(knowledge.meanings, knowledge.tools, request)
+            return Selection(selection.vector, hunch.chances), hunch
+        return selection, None

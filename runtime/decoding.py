@@ -1,39 +1,22 @@
-"""Greedy decoding under the grammar. Drafts change how many tokens a step takes, never which."""
+"""Decoding under the grammar. Drafts change how many tokens a step takes, never which."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from time import perf_counter
 
-from agentx.artifacts.arrays import Array
-from agentx.artifacts.errors import PlanError
+from agentx.artifacts.errors import PlanError, UnfinishedError
 from agentx.runtime.drafts.drafting import Speculation
 from agentx.runtime.drafts.tree import Node
 from agentx.runtime.engines.base import Engine
 from agentx.runtime.grammar import Cursor
-from agentx.runtime.votes import END, NO_VOTES, Votes
+from agentx.runtime.plans import Stats
+from agentx.runtime.steering import Steering
+from agentx.runtime.votes import END
 
-_MAJORITY = 0.55
 _NO_DRAFT = [Node(END, -1)]
 # A plan may rightly repeat a call, so a loop is a run that is both this long and repeated this often.
 _LOOP_TOKENS = 96
 _LOOP_REPEATS = 8
-
-
-@dataclass(frozen=True)
-class Steering:
-    votes: Callable[[Sequence[int]], Votes]
-    weight: float
-    doubt: float
-
-    def choose(self, cursor: Cursor, logits: Array) -> int:
-        votes = self.votes(cursor.tokens)
-        favourite = int(logits.argmax())
-        # Where the model and the votes agree, nothing needs weighing.
-        if (votes.shares.get(favourite, 0) > _MAJORITY or votes.abstains) and cursor.allows(favourite):
-            return favourite
-        weigh = None if votes is NO_VOTES else partial(votes.weigh, weight=self.weight, doubt=self.doubt)
-        return cursor.best(logits, weigh)
 
 
 @dataclass(frozen=True)
@@ -42,6 +25,20 @@ class Decoded:
     tokens: int
     steps: int
     prefill_seconds: float  # the prompt's share of the first step
+    confidence: float = 1.0  # the product of its tokens' chances
+
+    def stats(self, prompt_tokens: int, cached: int, began: float, restored: float) -> Stats:
+        """`restored` is when the stored KV was in place."""
+        seconds, prefill = perf_counter() - began, restored - began + self.prefill_seconds
+        return Stats(
+            seconds=seconds,
+            prefill_seconds=prefill,
+            decode_seconds=seconds - prefill,
+            prompt_tokens=prompt_tokens,
+            cached_tokens=cached,
+            output_tokens=self.tokens,
+            steps=self.steps,
+        )
 
 
 def decode(
@@ -51,11 +48,16 @@ def decode(
     max_tokens: int,
     speculation: Speculation | None = None,
     steering: Steering | None = None,
+    until: Callable[[Cursor], bool] | None = None,
 ) -> Decoded:
-    """Prefill what the engine lacks of the prompt, and write a plan. The first draft rides with the prompt."""
+    """Prefill what the engine lacks of the prompt, and write a plan. The first draft rides with the prompt.
+
+    `until` sees the text after each token, and can end it there.
+    """
     limit = min(max_tokens, engine.capabilities.context - len(prompt))
     pending, steps, prefill_seconds = list(prompt[len(engine.held) :]), 0, 0.0
-    choose = steering.choose if steering else Cursor.best
+    choose = steering.choose if steering else lambda at, logits: (at.best(logits), 1.0)
+    confidence, ended = 1.0, False
     while True:
         nodes = speculation.draft(cursor, len(pending), limit - len(cursor.tokens)) if speculation else _NO_DRAFT
         root, asked = len(pending) - 1, [index for index, node in enumerate(nodes) if node.forced is None]
@@ -71,29 +73,39 @@ def decode(
         try:
             while True:
                 forced = nodes[path[-1]].forced
-                chosen.append(choose(cursor, logits[path[-1]]) if forced is None else forced)
-                if chosen[-1] != END:
-                    cursor.take(chosen[-1])
-                    _check_progress(cursor, limit, max_tokens)
-                if (path[-1], chosen[-1]) not in children:
+                token, chance = choose(cursor, logits[path[-1]]) if forced is None else (forced, 1.0)
+                chosen.append(token)
+                confidence *= chance
+                if not (ended := token == END):
+                    cursor.take(token)
+                    if not (ended := bool(until and until(cursor))):
+                        _check_progress(cursor, limit, max_tokens)
+                if ended or (path[-1], token) not in children:
                     break
-                path.append(children[path[-1], chosen[-1]])
+                path.append(children[path[-1], token])
         finally:
             engine.keep(root + path[-1])
         if speculation:
             speculation.review(nodes, path, chosen, engine, root)
-        if chosen[-1] == END:
-            return Decoded(cursor.text.decode(), len(cursor.tokens) + 1, steps, prefill_seconds)
+        if ended:
+            count = len(cursor.tokens) + (chosen[-1] == END)
+            return Decoded(cursor.text.decode(errors="ignore"), count, steps, prefill_seconds, confidence)
         pending = chosen[-1:]
 
 
-def _check_progress(cursor: Cursor, limit: int, max_tokens: int) -> None:
-    tokens = cursor.tokens
+def loops(tokens: Sequence[int]) -> bool:
     for period in range(1, len(tokens) // _LOOP_REPEATS + 1) if len(tokens) >= _LOOP_TOKENS else ():
         run = tokens[-max(_LOOP_TOKENS, period * _LOOP_REPEATS) :]
         if run[period:] == run[:-period]:
-            ending = cursor.text[-80:].decode(errors="ignore")
-            raise PlanError(f"the plan loops: after {len(tokens)} tokens the model is still repeating {ending!r}")
+            return True
+    return False
+
+
+def _check_progress(cursor: Cursor, limit: int, max_tokens: int) -> None:
+    if loops(tokens := cursor.tokens):
+        ending = cursor.text[-80:].decode(errors="ignore")
+        raise PlanError(f"the plan loops: after {len(tokens)} tokens the model is still repeating {ending!r}")
     if len(tokens) > limit:
         cause = "--max-tokens" if limit == max_tokens else "--context-size"
-        raise PlanError(f"the plan reached the token limit of {limit} unfinished. Split the request, or raise {cause}")
+        advice = f"Split the request, or raise {cause}"
+        raise UnfinishedError(f"the plan reached the token limit of {limit} unfinished. {advice}")

@@ -49,6 +49,13 @@ def compile_fragment(tool: Tool, spelling: Spelling, syntax: Syntax) -> Fragment
     return Fragment(spelling, start, "\n".join(f"{name}: {body}" for name, body in rules.bodies.items()))
 
 
+def json_rules(schema: Schema) -> str:
+    """A whole grammar for plain JSON of a cleaned schema, without references."""
+    rules = _Rules("json", schema, references=False)
+    lines = [f"start: {rules.value(schema)}", *(f"{name}: {body}" for name, body in rules.bodies.items())]
+    return "\n".join(lines) + SHARED_RULES.replace("value: REFERENCE | ", "value: ")
+
+
 def unenforced(tool: Tool) -> list[str]:
     """The keywords of the tool's schema that a plan in the grammar can still break."""
     return sorted(_compile(tool, spell_exactly([tool])[0], CALLS)[1].dropped)
@@ -80,8 +87,8 @@ def literal(text: str) -> str:
 
 
 class _Rules:
-    def __init__(self, prefix: str, root: Schema) -> None:
-        self._prefix, self._root = prefix, root
+    def __init__(self, prefix: str, root: Schema, references: bool = True) -> None:
+        self._prefix, self._root, self._references = prefix, root, ["REFERENCE"] * references
         self._values: dict[str, str] = {}
         self._named: set[str] = set()  # of the values asked for again
         self.bodies: dict[str, str] = {}
@@ -106,7 +113,7 @@ class _Rules:
         if key not in self._values:
             # A schema may hold itself, and then needs a name before its content is known.
             self._values[key] = early = f"{self._prefix}_{len(self._values)}"
-            body = " | ".join(["REFERENCE", *self._choices(flatten(schema, self._root))])
+            body = " | ".join([*self._references, *self._choices(flatten(schema, self._root))])
             if early in self._named:
                 self.bodies[early] = body
             else:

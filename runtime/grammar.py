@@ -13,11 +13,14 @@ from agentx.runtime.engines.base import Tokenizer
 from agentx.runtime.fragments import SHARED_RULES, literal
 from agentx.runtime.votes import END
 
-_STRINGS = re.compile(rb'"(?:[^"\\]|\\.?)*(?:"|$)')
+STRINGS = re.compile(rb'"(?:[^"\\]|\\.?)*(?:"|$)')
 _REFERENCES = re.compile(rb"\$([0-9]*)")
+_FENCED_TRIES = 64  # tokens
 _LIMITS = llguidance.LLParserLimits(
     max_items_in_row=100_000, initial_lexer_fuel=50_000_000, step_max_items=1_000_000, max_grammar_size=5_000_000
 )
+
+Fence = Callable[[bytes, bytes], bool]  # whether a piece may follow a text, by a rule that differs for each request
 
 
 class Vocabulary:
@@ -66,24 +69,34 @@ class Grammar:
         self._vocabulary = vocabulary
         self._matcher = llguidance.LLMatcher(vocabulary.guide, rules, log_level=0, limits=_LIMITS)
         if self._matcher.is_error():
-            raise InputError(f"the tools' grammar does not compile: {self._matcher.get_error()[:300]}")
+            raise InputError(f"the grammar does not compile: {self._matcher.get_error()[:300]}")
 
-    def start(self) -> "Cursor":
-        return Cursor(self._vocabulary, self._matcher.deep_copy(), [], b"")
+    def start(self, earlier: int = 0, fences: Sequence[Fence] = ()) -> "Cursor":
+        """`earlier` calls stand before the text, so that references may count them."""
+        return Cursor(self._vocabulary, self._matcher.deep_copy(), earlier, fences)
 
 
 class Cursor:
     """A plan in the writing."""
 
-    def __init__(self, vocabulary: Vocabulary, matcher: llguidance.LLMatcher, tokens: list[int], text: bytes) -> None:
-        self._vocabulary, self._matcher = vocabulary, matcher
-        self.tokens, self.text = tokens, text
+    def __init__(
+        self, vocabulary: Vocabulary, matcher: llguidance.LLMatcher, earlier: int, fences: Sequence[Fence]
+    ) -> None:
+        self._vocabulary, self._matcher, self._earlier, self._fences = vocabulary, matcher, earlier, fences
+        self.tokens: list[int] = []
+        self.text = b""
 
     def after(self, token: int) -> "Cursor":
         """Another cursor, one token on."""
-        cursor = Cursor(self._vocabulary, self._matcher.deep_copy(), list(self.tokens), self.text)
+        cursor = Cursor(self._vocabulary, self._matcher.deep_copy(), self._earlier, self._fences)
+        cursor.tokens, cursor.text = list(self.tokens), self.text
         cursor.take(token)
         return cursor
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether nothing can follow."""
+        return self._matcher.is_stopped()
 
     def forced(self) -> int | None:
         """The next token, if the grammar leaves no choice. Forced text is cut as the tokenizer would cut it."""
@@ -93,7 +106,7 @@ class Cursor:
     def allows(self, token: int) -> bool:
         if token in self._vocabulary.stops or self._matcher.is_stopped():
             return False
-        return self._matcher.validate_tokens([token]) == 1 and not self._refers_ahead(token)
+        return self._matcher.validate_tokens([token]) == 1 and not self._refers_ahead(token) and self._is_inside(token)
 
     def options(self, logits: Array) -> tuple[Array, Array]:
         """The tokens that the grammar allows next, ascending and with `END` for any stop token, and their logits."""
@@ -108,16 +121,23 @@ class Cursor:
             return np.concatenate([[END], allowed]), np.concatenate([[logits[stops].max()], logits[allowed]])
         return allowed, logits[allowed]
 
-    def best(self, logits: Array, weigh: Callable[[Array, Array], Array] | None = None) -> int:
-        """The likeliest token that may come next, or `END`. `weigh` turns such tokens and their logits into scores."""
-        allowed, scores = self.options(logits)
-        if weigh and len(allowed) > 1:
-            scores = weigh(allowed, scores)
-        while len(scores) and scores[index := scores.argmax()] > -np.inf:
-            token = int(allowed[index])
+    def best(self, logits: Array) -> int:
+        """The likeliest token that may come next, or `END`."""
+        tokens, scores = self.options(logits)
+        return int(tokens[self.pick(tokens, scores)])
+
+    def pick(self, tokens: Array, scores: Array) -> int:
+        """The index of the best of the `options`. Fences give way if none of the better ones is inside them."""
+        scores, outside = scores.copy(), list[int]()
+        while len(scores) and scores[index := int(scores.argmax())] > -np.inf and len(outside) < _FENCED_TRIES:
+            token = int(tokens[index])
             if token == END or not self._refers_ahead(token):
-                return token
+                if self._is_inside(token):
+                    return index
+                outside.append(index)
             scores[index] = -np.inf
+        if outside:
+            return outside[0]
         raise PlanError("no value fits the schema of the tool that the model chose")
 
     def take(self, token: int) -> None:
@@ -132,7 +152,12 @@ class Cursor:
         line = text.rpartition(b"\n")[2]
         if b"$" not in line:
             return False
-        return any(int(number or 1) > text.count(b"\n") for number in _REFERENCES.findall(_STRINGS.sub(b"", line)))
+        earlier = self._earlier + text.count(b"\n")
+        return any(int(number or 1) > earlier for number in _REFERENCES.findall(STRINGS.sub(b"", line)))
+
+    def _is_inside(self, token: int) -> bool:
+        piece = b"\n" if token == END else self._vocabulary.pieces[token]
+        return all(fence(self.text, piece) for fence in self._fences)
 
     def _check(self) -> None:
         if self._matcher.is_error():

@@ -25,10 +25,10 @@ class Notation:
     def render(self, calls: Sequence[Call]) -> str:
         return "\n".join(self.line(call, earlier) for earlier, call in enumerate(calls)) or self.syntax.nothing
 
-    def parse(self, text: str) -> tuple[Call, ...]:
+    def parse(self, text: str, earlier: int = 0) -> tuple[Call, ...]:
         if text == self.syntax.nothing:
             return ()
-        return tuple(self.call(line, earlier) for earlier, line in enumerate(text.split("\n")))
+        return tuple(self.call(line, before) for before, line in enumerate(text.split("\n"), earlier))
 
     def line(self, call: Call, earlier: int) -> str:
         spelling, schema, syntax = self.spellings[call.name], self._schemas[call.name], self.syntax
@@ -61,7 +61,16 @@ class Notation:
                     return Call(spelling.tool, references.encode(arguments, earlier))
         raise PlanError(f"line {earlier + 1} of the plan is not a call: {line[:200]}")
 
-    def _arguments(self, text: str, spelling: Spelling) -> dict[str, Json]:
+    def awaited(self, start: str) -> tuple[str, str] | None:
+        """The tool and the argument of a string that follows the start of a line, as its value or in its array."""
+        for spelling in self.spellings.values():
+            for value in ('""', '""]') if start.startswith(spelling.name) else ():
+                text = start.removeprefix(spelling.name) + value + "}" * (spelling.form == "object") + self.syntax.close
+                with suppress(ValueError, RecursionError):
+                    return spelling.tool, [*self._arguments(text, spelling, whole=False)][-1]
+        return None
+
+    def _arguments(self, text: str, spelling: Spelling, whole: bool = True) -> dict[str, Json]:
         syntax = self.syntax
         if text == syntax.empty and spelling.form == "named":
             return {}
@@ -72,7 +81,7 @@ class Notation:
         else:
             for key, word in spelling.keys.items():
                 opening = (syntax.comma if arguments else "") + (f"{word}=" if spelling.form == "named" else "")
-                if spelling.form == "bare" or text.startswith(opening, at):
+                if (spelling.form == "bare" and whole) or text.startswith(opening, at):
                     arguments[key], at = _read_value(text, _skip(text, at, opening))
         if text[at:] != syntax.close or not isinstance(arguments, dict):
             raise ValueError("not this tool's arguments")

@@ -1,31 +1,54 @@
 """A bundle's parts, put to work on one engine."""
 
 from collections.abc import Collection, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from copy import copy
+from dataclasses import dataclass, replace
+from functools import partial
 from time import perf_counter
 
-from msgspec.structs import replace
+import msgspec
 
 from agentx.artifacts.bundle import Bundle
 from agentx.artifacts.errors import InputError, PlanError
-from agentx.artifacts.records import Trace
-from agentx.artifacts.validation import CallChecker
+from agentx.artifacts.records import Call, Trace, Turn
 from agentx.runtime import costs
 from agentx.runtime.amendment import amended_request, amended_rules
 from agentx.runtime.briefing import Briefer
 from agentx.runtime.decoding import Decoded, decode
+from agentx.runtime.drafts.base import FirstOf
 from agentx.runtime.drafts.drafting import DEFAULT_DRAFTERS, Drafting
 from agentx.runtime.engines.base import Engine, Model
-from agentx.runtime.grammar import Grammar, Vocabulary, plan_rules
+from agentx.runtime.facts import Facts
+from agentx.runtime.grammar import Grammar, Vocabulary
 from agentx.runtime.knowledge import Knowledge
+from agentx.runtime.lists import Lists
+from agentx.runtime.loading import Loader
+from agentx.runtime.narrowing import Narrowing
 from agentx.runtime.notation import Notation
-from agentx.runtime.plans import Plan, Stats
+from agentx.runtime.paths import Paths
+from agentx.runtime.plans import Plan
 from agentx.runtime.prefixes import PrefixStore, fingerprint
 from agentx.runtime.prompts import Renderer
-from agentx.runtime.weaver import Prompt
+from agentx.runtime.steering import Sampling
+from agentx.runtime.toolsets import Toolset, Toolsets
 
 _PROBE_CONTEXT = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """How a plan differs from a whole one with the bundle's tools."""
+
+    toolset: Toolset | None = None
+    made: Sequence[Call] = ()  # the calls that it goes on from, with their results. Its references count them
+    single: bool = False  # whether it ends after one call
+    keep: bool = False  # whether the history's KV is kept for the next turn
+    sampling: Sampling | None = None
+    max_tokens: int | None = None
+
+
+_USUAL = Terms()
 
 
 class Planner:
@@ -45,13 +68,13 @@ class Planner:
             bounds = f"over the static prefix's {static:,} tokens, up to {model.facts.context:,}"
             raise InputError(f"a context of {context:,} does not suit this bundle and model. It must be {bounds}")
 
-        self.checker = CallChecker(bundle.tools)
         notation = Notation(wording.syntax, [fragment.spelling for fragment in bundle.fragments], bundle.tools)
         self.renderer = Renderer(model.tokenizer, wording, notation)
         self.vocabulary = Vocabulary(model.tokenizer, model.facts.stops)
-        self.grammar = Grammar(self.vocabulary, plan_rules(bundle.fragments, wording.syntax.nothing))
+        self.toolsets = Toolsets(bundle.tools, bundle.fragments, self.renderer, self.vocabulary)
+        self.facts = Facts("", Lists({}, ()), self.renderer, model.tokenizer)
         self.knowledge, self._tables = Knowledge.of(bundle), bundle.arrays(manifest.drafts)
-        self._settings = replace(manifest.settings, context=context)
+        self._settings = msgspec.structs.replace(manifest.settings, context=context)
 
         with closing(model.engine(_PROBE_CONTEXT, model.modes[0])) as probe:
             name, weights = manifest.fingerprint.engine, manifest.model.digest
@@ -61,21 +84,41 @@ class Planner:
         self.engine = model.engine(context, self.curve.mode)
         self.drafting = self.new_drafting(drafters)
 
-    def plan(self, request: Trace, drafting: Drafting | None, cache: bool = True, exact: bool = False) -> Plan:
+    def plan(
+        self, request: Trace, drafting: Drafting | None, cache: bool = True, exact: bool = False, terms: Terms = _USUAL
+    ) -> Plan:
         """`exact` prefills the examples that would be spliced."""
-        began = perf_counter()
-        prompt, cached, decoded, restored = self._write(request, self.grammar, drafting, cache, exact)
-        calls = self.renderer.read(decoded.text, request)
-        if fault := self.checker.diagnose(calls):
-            rules = amended_rules(calls, fault, self.bundle.tools, self.bundle.fragments, self.renderer.notation.syntax)
-            again, first = amended_request(request, fault), decoded
-            try:
-                prompt, cached, decoded, _ = self._write(again, Grammar(self.vocabulary, rules), drafting, cache, exact)
-            except PlanError:
-                decoded = first  # whose fault says more
-            else:
-                decoded = Decoded(decoded.text, decoded.tokens, first.steps + decoded.steps, first.prefill_seconds)
-        return self.finish(request, self.renderer, prompt, cached, decoded, began, restored)
+        began, toolset = perf_counter(), terms.toolset or self.toolsets.own
+        request, renderer, made = replace(request, calls=tuple(terms.made)), toolset.renderer, len(terms.made)
+        narrowing = self.facts.narrowing(request, renderer.notation)
+        write = partial(self._write, toolset, terms, narrowing, drafting, cache, exact)
+        prompt, cached, decoded, restored = write(request, None)
+        calls = renderer.read(decoded.text, request)
+        if fault := toolset.checker.diagnose(calls, made):
+            grammar, first = Grammar(self.vocabulary, amended_rules(calls, fault, toolset)), decoded
+            with suppress(PlanError):  # the first one's fault says more
+                prompt, cached, decoded, _ = write(amended_request(request, fault), grammar)
+                steps, confidence = first.steps + decoded.steps, min(first.confidence, decoded.confidence)
+                decoded = Decoded(decoded.text, decoded.tokens, steps, first.prefill_seconds, confidence)
+                calls = renderer.read(decoded.text, request)
+        if narrowing:
+            calls = tuple(narrowing.settle(call, earlier) for earlier, call in enumerate(calls, made))
+        return self.finish(request, toolset, calls, prompt, cached, decoded, began, restored)
+
+    def tell(self, text: str, lists: Lists) -> None:
+        """Take on the device's own facts, and have their KV ready."""
+        facts = Facts(text, lists, self.renderer, self.model.tokenizer)
+        if len(facts.tokens) > (room := (self._settings.context - len(self.renderer.static)) // 2):
+            size = f"{len(facts.tokens):,} tokens, and a context of {self._settings.context:,} has room for {room:,}"
+            raise InputError(f"the device's text has {size}. Shorten it, or raise --context-size")
+        self.facts = facts
+        if facts.tokens:
+            self._loader.strand(self.engine, facts.tokens, lasting=True)
+
+    def anticipate(self, history: Sequence[Turn]) -> None:
+        """Compute the KV that the next request of this conversation will need."""
+        if tokens := self.renderer.history(history):
+            self._loader.strand(self.engine, tokens)
 
     def new_drafting(self, drafters: Collection[str] = DEFAULT_DRAFTERS) -> Drafting | None:
         """With no memory of earlier requests. None where the engine cannot take a wrong guess back."""
@@ -97,62 +140,62 @@ class Planner:
     def finish(
         self,
         request: Trace,
-        renderer: Renderer,
+        toolset: Toolset,
+        calls: Sequence[Call],
         prompt: Sequence[int],
         cached: int,
         decoded: Decoded,
         began: float,
         restored: float,
     ) -> Plan:
-        """Parse what the model wrote, check it against the full schemas, and account for the time."""
-        calls = renderer.read(decoded.text, request)
-        if fault := self.checker.fault(calls):
+        """Check what the model wrote against the full schemas, and account for the time."""
+        if fault := toolset.checker.fault(calls, len(request.calls)):
             raise PlanError(f"the model's plan breaks a schema: {fault}")
         loaded, prefilled = self._text(prompt[:cached]), self._text(prompt[cached:])
-        seconds, prefill = perf_counter() - began, restored - began + decoded.prefill_seconds
-        stats = Stats(
-            seconds=seconds,
-            prefill_seconds=prefill,
-            decode_seconds=seconds - prefill,
-            prompt_tokens=len(prompt),
-            cached_tokens=cached,
-            output_tokens=decoded.tokens,
-            steps=decoded.steps,
-        )
         return Plan(
-            request=request.request, calls=list(calls), stats=stats, loaded_prompt=loaded, prefilled_prompt=prefilled
+            request=request.request,
+            calls=list(map(toolset.complete, calls)),
+            confidence=decoded.confidence,
+            stats=decoded.stats(len(prompt), cached, began, restored),
+            loaded_prompt=loaded,
+            prefilled_prompt=prefilled,
         )
 
     def _write(
-        self, request: Trace, grammar: Grammar, drafting: Drafting | None, cache: bool, exact: bool
+        self,
+        toolset: Toolset,
+        terms: Terms,
+        narrowing: Narrowing | None,
+        drafting: Drafting | None,
+        cache: bool,
+        exact: bool,
+        request: Trace,
+        grammar: Grammar | None,
     ) -> tuple[list[int], int, Decoded, float]:
         """The prompt, its tokens that were not prefilled, the model's text, and when the stored KV was in place."""
-        brief = self.briefer.brief(request)
-        prompt = brief.prompt
-        cached = self._restore(prompt, cache, splice=bool(prompt.spliced) and not exact)
-        restored = perf_counter()
-        votes = brief.steering.votes if brief.steering else None
-        speculation = drafting.start(votes, brief.drafters) if drafting else None
-        decoded = decode(self.engine, prompt.tokens, grammar.start(), self.max_tokens, speculation, brief.steering)
-        return prompt.tokens, cached, decoded, restored
+        special = toolset if terms.made or toolset is not self.toolsets.own else None
+        brief = self.briefer.brief(request, special, self.facts.tokens, terms.keep)
+        cached = self._loader.load(self.engine, brief, self.facts.tokens, cache, exact, again=bool(terms.made))
+        restored, drafters = perf_counter(), brief.drafters
+        if narrowing:
+            drafters = {**drafters, "copy": lambda: FirstOf(narrowing, brief.drafters["copy"]())}
+        speculation = drafting.start(brief.steering.votes, drafters) if drafting else None
+        fences = [each.admits for each in (narrowing, Paths(terms.made) if terms.made else None) if each]
+        cursor = (grammar or toolset.grammar).start(len(terms.made), fences)
+        steering, limit = replace(brief.steering, sampling=terms.sampling), terms.max_tokens or self.max_tokens
+        until = (lambda at: b"\n" in at.text) if terms.single else None
+        decoded = decode(self.engine, brief.prompt.tokens, cursor, limit, speculation, steering, until)
+        if terms.single:
+            decoded = replace(decoded, text=decoded.text.partition("\n")[0])
+        return brief.prompt.tokens, cached, decoded, restored
 
     def _forget(self) -> None:
         """Make the parts that keep work from one request for the next."""
         layout = self.bundle.manifest.layout
         self.briefer = Briefer(self.knowledge, layout, self._settings, self.renderer, self.model, self._tables)
         self.store = PrefixStore(self.bundle, self._running, self.briefer.weaver)
-
-    def _restore(self, prompt: Prompt, cache: bool, splice: bool) -> int:
-        """Gives the number of tokens that were not prefilled."""
-        engine, static, cached = self.engine, self.renderer.static, 0
-        if cache:
-            cached = self.store.restore(engine, prompt.prefixes, [*static, 0] if splice else prompt.tokens)
-        else:
-            engine.truncate(0)
-        if splice:
-            engine.feed(static[len(engine.held) :])
-            cached += self.store.splice(engine, prompt.spliced, cache)
-        return cached
+        self._loader = Loader(self.store, layout.rotation, self._running, self._settings.context)
+        self.strands = self._loader.strands
 
     def _text(self, tokens: Sequence[int]) -> str:
         return b"".join(map(self.vocabulary.pieces.__getitem__, tokens)).decode(errors="replace")

@@ -20,10 +20,12 @@ class Stats:
 class Plan:
     request: str
     calls: list[Call]
+    confidence: float  # from 0 to 1
     stats: Stats
     loaded_prompt: str = field(repr=False)  # the start of the prompt, which was not computed for this request
     prefilled_prompt: str = field(repr=False)  # the rest
 
     def to_json(self) -> dict[str, Json]:
         stats = {name: round(value, 6) for name, value in asdict(self.stats).items()}
-        return {"request": self.request, "calls": [call.to_json() for call in self.calls], "stats": stats}
+        calls = [call.to_json() for call in self.calls]
+        return {"request": self.request, "calls": calls, "confidence": round(self.confidence, 4), "stats": stats}

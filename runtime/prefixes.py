@@ -21,6 +21,8 @@ from agentx.runtime.weaver import PromptWeaver
 _log = logging.getLogger("agentx")
 _MAX_BYTES_IN_MEMORY = 128_000_000
 
+Edge = tuple[Blob | None, list[int]]  # a piece of a prefix: its stored KV, and its tokens
+
 
 def fingerprint(engine: str, weights: str, model: Model, template: Template, capabilities: Capabilities) -> Fingerprint:
     tokenizer = digest_of(msgspec.msgpack.encode(model.tokenizer.pieces))
@@ -55,22 +57,30 @@ class PrefixStore:
         self._layout = bundle.manifest.layout
         self._in_memory: dict[Path, Arrays] = {}
         self._exact = sys.maxsize  # the engine's tokens from here on may be spliced, so no other prompt can share them
+        self.placed: object = None  # what the owner notes of the engine's tokens, until another prompt is restored
         self._warned, self._splicer = False, Splicer()
         stored = bundle.manifest.fingerprint
         self._misfits = [name for name in stored.__struct_fields__ if getattr(stored, name) != getattr(running, name)]
 
     def restore(self, engine: Engine, path: Sequence[int], tokens: Sequence[int]) -> int:
         """Keep what the engine holds of the prompt and load the rest of `path`. Gives the tokens not prefilled."""
+        return self.follow(engine, self.edges(path), tokens)
+
+    def edges(self, path: Sequence[int]) -> list[Edge]:
+        return [(self._layout.prefixes[prefix].kv, self._weaver.edge(prefix)) for prefix in path]
+
+    def follow(self, engine: Engine, path: Sequence[Edge], tokens: Sequence[int]) -> int:
+        """As `restore`, for any edges. Those without a blob are computed once on this machine."""
         engine.truncate(self._exact)
-        self._exact = sys.maxsize
+        self._exact, self.placed = sys.maxsize, None
         keep_shared(engine, tokens)
         cached, start = len(engine.held), 0
-        edges = [self._weaver.edge(prefix) for prefix in path] if self._running.kv_layout else []
+        edges = [edge for _, edge in path] if self._running.kv_layout else []
         for depth, edge in enumerate(edges):
             held, end = len(engine.held), start + len(edge)
             stop = min(end, len(tokens) - 1)
             if held < stop:
-                if arrays := self._find(self._layout.prefixes[path[depth]].kv, edges[: depth + 1]):
+                if arrays := self._find(path[depth][0], edges[: depth + 1]):
                     kv = KV(arrays["keys"], arrays["values"])
                     engine.load(tokens[held:stop], kv.span(held - start, stop - start))
                     cached += stop - held
@@ -86,8 +96,8 @@ class PrefixStore:
 
         Without `cache`, each is computed as the build did it, so that the plan stays the same.
         """
-        pool, static = self._layout.pool, self._weaver.edge(0)
-        if not (pool and places and self._running.kv_layout):
+        pool, rotation, static = self._layout.pool, self._layout.rotation, self._weaver.edge(0)
+        if not (pool and rotation and places and self._running.kv_layout):
             return 0
         pieces, cached, examples = [], 0, [self._weaver.pooled(place) for place in places]
         for place, tokens in zip(places, examples, strict=True):
@@ -104,9 +114,13 @@ class PrefixStore:
                     self._keep([static, tokens], arrays, pool.bits)
             pieces.append(arrays)
         engine.truncate(len(static))
-        self._exact = len(static)
-        engine.load([token for tokens in examples for token in tokens], self._splicer.splice(pieces, pool.rotation))
+        self.insert(engine, [token for tokens in examples for token in tokens], self._splicer.splice(pieces, rotation))
         return cached
+
+    def insert(self, engine: Engine, tokens: Sequence[int], kv: KV) -> None:
+        """Append KV that was not computed behind just these tokens."""
+        self._exact = min(self._exact, len(engine.held))
+        engine.load(tokens, kv)
 
     def _find(self, blob: Blob | None, edges: Sequence[list[int]], bits: int = 16) -> Arrays | None:
         """The KV of the last of these edges, from the bundle or from an earlier request."""

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from agentx.artifacts.manifest import Wording
 from agentx.artifacts.records import Call, Trace, Turn
@@ -9,12 +10,17 @@ from agentx.runtime.engines.base import Tokenizer
 from agentx.runtime.notation import Notation
 from agentx.runtime.quotations import Abridgement, abridge
 
+_RESULT_TOKENS = 200
+_CUT = " [cut]"
+_CHARACTERS_A_TOKEN = 16  # at most, but for odd texts
+
 
 class Renderer:
     """Every segment but the request ends with a user message open, so any can follow any other."""
 
     def __init__(self, tokenizer: Tokenizer, wording: Wording, notation: Notation) -> None:
         self.notation, self._text, self._abridged = notation, tokenizer.text, wording.abridged
+        self._tokenizer = tokenizer
         template, markup = wording.template, tokenizer.markup
         self._assistant, self._user = markup(template.assistant), markup(template.user)
         self._reply = markup(template.reply)
@@ -43,23 +49,44 @@ class Renderer:
         return range(start, start + len(self.plan(trace)))
 
     def read(self, text: str, request: Trace) -> tuple[Call, ...]:
-        """The calls that the model's text stands for."""
-        calls = self.notation.parse(text)
-        return Abridgement(request.request).restore(calls) if self._abridged else calls
+        """The calls that the model's text stands for. They follow the request's own, which have been made."""
+        calls = self.notation.parse(text, made := len(request.calls))
+        return Abridgement(request.request).restore([*request.calls, *calls])[made:] if self._abridged else calls
+
+    def progress(self, request: Trace) -> list[int]:
+        """What follows a request whose calls have been made: each one's line, and its result from the user."""
+        tokens: list[int] = []
+        for earlier, (shown, call) in enumerate(zip(self.shown(request).calls, request.calls, strict=True)):
+            result = "done" if call.result is None else json.dumps(call.result, ensure_ascii=False)
+            known = call.name in self.notation.spellings
+            tokens += self._text(self.notation.line(shown, earlier) if known else call.name) + self._user
+            tokens += self._text(f"${earlier + 1} = {cut(result, _RESULT_TOKENS, self._tokenizer)}") + self._reply
+        return tokens
+
+    def history(self, turns: Sequence[Turn]) -> list[int]:
+        """More turns only add tokens, so the KV of fewer stays good."""
+        tokens: list[int] = []
+        for turn, following in zip_longest(turns, turns[1:]):
+            if turn.role == "assistant":
+                tokens += self._assistant + self._text(turn.content) + self._user
+            else:
+                tokens += self._text(_as_user(turn))
+                tokens += [] if following and following.role == "assistant" else self._text("\n")
+        return tokens
 
     def _question(self, trace: Trace) -> list[int]:
-        tokens: list[int] = []
-        waiting: list[str] = []
-        for turn in trace.history:
-            if turn.role == "assistant":
-                tokens += self._text("\n".join(waiting)) + self._assistant + self._text(turn.content) + self._user
-                waiting = []
-            else:
-                waiting.append(_as_user(turn))
-        return tokens + self._text("\n".join(filter(None, [*waiting, trace.context, self.shown(trace).request])))
+        asked = "\n".join(filter(None, [trace.context, self.shown(trace).request]))
+        return self.history(trace.history) + self._text(asked)
 
     def examples(self, traces: Sequence[Trace]) -> list[int]:
         return [token for trace in traces for token in self.example(trace)]
+
+
+def cut(text: str, tokens: int, tokenizer: Tokenizer) -> str:
+    """About so many tokens of a text, with a mark if there was more."""
+    kept = tokenizer.text(text[: tokens * _CHARACTERS_A_TOKEN])[:tokens]
+    start = b"".join(map(tokenizer.pieces.__getitem__, kept)).decode(errors="ignore")
+    return text if len(start) >= len(text) else start + _CUT
 
 
 def _as_user(turn: Turn) -> str:

@@ -48,13 +48,18 @@ def spell_in_words(tools: Sequence[Tool], short: bool = False) -> list[Spelling]
         ]
         openers = defaultdict(set, {WORDS.nothing: {""}})
         for spelling in spellings:
-            keys = spelling.keys.values() if spelling.form == "named" else ()
-            for opening in [spelling.name, *(f"{spelling.name} {key}=" for key in keys)]:
+            for opening in openings(spelling):
                 openers[opening].add(spelling.tool)
         clashing = {name for names in openers.values() if len(names) > 1 for name in names}
         if clashing <= exact:
             return spellings
         exact |= clashing
+
+
+def openings(spelling: Spelling) -> list[str]:
+    """How a tool's lines start. Two tools must share none of these."""
+    keys = spelling.keys.values() if spelling.form == "named" else ()
+    return [spelling.name, *(f"{spelling.name} {key}=" for key in keys)]
 
 
 def _spell(name: str, written: str, signature: Signature, short: bool) -> Spelling:

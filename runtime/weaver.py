@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from agentx.artifacts.arrays import Array, greatest
-from agentx.artifacts.errors import PlanError
+from agentx.artifacts.errors import NoRoomError
 from agentx.artifacts.manifest import Cluster, Layout, Settings
 from agentx.artifacts.records import Tool, Trace
 from agentx.runtime.examples import Examples
@@ -24,6 +24,7 @@ class Prompt:
     spliced: tuple[int, ...]  # what follows it, by its place among the pool's examples and then the tools' cards
     tokens: list[int]
     fresh: int  # where the tokens that nothing stores begin
+    strands: range  # where those lie
 
 
 def clusters_of(tools: Collection[str], clusters: Sequence[Cluster]) -> tuple[int, ...]:
@@ -61,15 +62,25 @@ class PromptWeaver:
             self._pooled[place] = self._renderer.example(self._examples[int(self._pool[place])])
         return self._pooled[place]
 
-    def weave(self, request: Trace, selection: Selection, nearness: Array) -> Prompt:
-        question, context = self._renderer.request(request), self._settings.context
+    def weave(
+        self,
+        request: Trace,
+        selection: Selection,
+        nearness: Array,
+        strands: Sequence[list[int]] = (),
+        progress: Sequence[int] = (),
+    ) -> Prompt:
+        """`strands` stand before the request, and `progress` behind it."""
+        kept, context = [token for strand in strands for token in strand], self._settings.context
+        question = [*kept, *self._renderer.request(request), *progress]
         room = context - len(self.edge(0)) - len(question)
         if room < _MIN_ROOM:
             size = f"{context - room:,} tokens ({len(question):,} for the request and its history)"
             advice = "Shorten the request or its history, or raise --context-size"
-            raise PlanError(f"the prompt has {size}, too many for a context of {context:,}. {advice}")
+            raise NoRoomError(f"the prompt has {size}, too many for a context of {context:,}. {advice}")
         # Examples give way before the plan does: first the stored ones, then the nearest.
-        room -= self._settings.max_tokens
+        # The plan's room is for its progress too, so that its steps have the same examples.
+        room -= max(_MIN_ROOM, self._settings.max_tokens - len(progress)) if progress else self._settings.max_tokens
         cards = self._fitting(self._likely(selection), room)
         room -= sum(len(self.pooled(place)) for place in cards)
         retrieved: list[int] = []
@@ -85,7 +96,8 @@ class PromptWeaver:
             path, spliced = self._path(selection, room), ()
             retrieved = [token for place in cards for token in self.pooled(place)] + retrieved
         stored = [token for part in (*map(self.edge, path), *map(self.pooled, spliced)) for token in part]
-        return Prompt(path, spliced, stored + retrieved + question, len(stored))
+        start = len(stored) + len(retrieved)
+        return Prompt(path, spliced, stored + retrieved + question, len(stored), range(start, start + len(kept)))
 
     def _likely(self, selection: Selection) -> list[int]:
         """The places of the cards that a request wants, the likeliest first."""

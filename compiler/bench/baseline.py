@@ -17,7 +17,7 @@ from agentx.compiler.evaluate import attempt
 from agentx.compiler.limits import plan_limit
 from agentx.compiler.small_talk import is_small_talk
 from agentx.compiler.template import read_template
-from agentx.runtime.decoding import decode
+from agentx.runtime.decoding import Decoded, decode
 from agentx.runtime.engines.base import Engine
 from agentx.runtime.fragments import compile_fragment
 from agentx.runtime.grammar import Grammar, plan_rules
@@ -82,6 +82,12 @@ class Baseline:
         nothing = CALLS.nothing if len(fragments) < len(labels) else None
         return renderer.static + renderer.examples(shown) + question, fragments, nothing
 
+    def finish(
+        self, request: Trace, prompt: list[int], cached: int, decoded: Decoded, began: float, restored: float
+    ) -> Plan:
+        calls, planner = self.renderer.read(decoded.text, request), self._planner
+        return planner.finish(request, planner.toolsets.own, calls, prompt, cached, decoded, began, restored)
+
     def trials(self, count: int) -> list[Trace]:
         """Some of the bundle's own examples, to choose settings with."""
         return [self._examples[index] for index in self._traced[:: len(self._traced) // count + 1]]
@@ -93,7 +99,7 @@ class Baseline:
         keep_shared(engine, prompt if keep else [])
         cached, restored = len(engine.held), perf_counter()
         decoded = decode(engine, prompt, grammar.start(), self.max_tokens)
-        return self._planner.finish(request, self.renderer, prompt, cached, decoded, began, restored)
+        return self.finish(request, prompt, cached, decoded, began, restored)
 
     def _fastest_engine(self) -> tuple[str, Engine]:
         model = self._planner.model

@@ -85,7 +85,7 @@ class Peer:
         steps = timings.predicted_n - timings.draft_n_accepted
         decoded = Decoded(reply.content, timings.predicted_n, steps, timings.prompt_ms / 1000)
         cached = len(prompt) - timings.prompt_n
-        return self._planner.finish(request, baseline.renderer, prompt, cached, decoded, began, asked)
+        return baseline.finish(request, prompt, cached, decoded, began, asked)
 
     def _post(self, route: str, body: object, kind: type[_Reply]) -> _Reply:
         url = f"{self._url}/{route}"

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from agentx.artifacts.errors import InputError
+from agentx.artifacts.json_text import parse_json
 from agentx.artifacts.records import Call, Json, Schema, Tool, Trace, Turn
 from agentx.artifacts.references import Reference, decode
 from agentx.artifacts.schemas import Signature, flatten, subschemas
-from agentx.compiler.descriptions import arguments_in_brief
-from agentx.datasets.files.json_text import parse_json
+from agentx.runtime.cards import arguments_in_brief
 from agentx.runtime.prior.reading import leaves
 from agentx.runtime.spelling import words_of
 

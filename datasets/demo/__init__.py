@@ -5,3 +5,4 @@ from pathlib import Path
 TOOLS = Path(__file__).with_name("tools.json")
 TRAIN = Path(__file__).with_name("train.jsonl")
 TEST = Path(__file__).with_name("test.jsonl")
+FUNCTIONS = Path(__file__).with_name("functions.py")

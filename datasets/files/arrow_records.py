@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 
 from agentx.artifacts.errors import InputError
+from agentx.artifacts.json_text import parse_json
 from agentx.artifacts.records import Json
-from agentx.datasets.files.json_text import parse_json
 from agentx.datasets.files.record import Record
 from agentx.datasets.files.text import check_size
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import msgspec
 
 from agentx.artifacts.errors import InputError
-from agentx.datasets.files.json_text import TOO_DEEP, decode, decode_line, describe_fault
+from agentx.artifacts.json_text import TOO_DEEP, decode, decode_line, describe_fault
 from agentx.datasets.files.record import MAX_DOCUMENT_CHARACTERS, TOO_LONG, Record
 from agentx.datasets.files.text import CutOffError
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import yaml
 
 from agentx.artifacts.errors import InputError
+from agentx.artifacts.json_text import MAX_DEPTH, TOO_DEEP
 from agentx.artifacts.records import Json
-from agentx.datasets.files.json_text import MAX_DEPTH, TOO_DEEP
 from agentx.datasets.files.record import MAX_DOCUMENT_CHARACTERS, TOO_LONG, Record
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}

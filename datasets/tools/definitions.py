@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from agentx.artifacts.errors import InputError
+from agentx.artifacts.json_text import structured
 from agentx.artifacts.records import Json, Tool, expect
-from agentx.datasets.files.json_text import structured
 from agentx.datasets.tools.python_types import as_schema
 
 _SCHEMAS = ("parameters", "inputSchema", "input_schema", "parametersJsonSchema", "parameters_json_schema")
@@ -26,7 +26,7 @@ def read_definition(value: Json) -> Tool | None:
     if isinstance(schema, dict) and list(schema) == ["json"] and key == "inputSchema":
         schema = schema["json"]
     parameters = as_schema(schema, structured(record.get("required"), "required"))
-    about = {name: record[name] for name in ("name", "description") if name in record}
+    about = {name: record[name] for name in ("name", "description", "annotations") if name in record}
     return Tool.from_json((about if "name" in about else record) | {"parameters": parameters})
 
 

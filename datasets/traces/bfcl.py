@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from agentx.artifacts.errors import InputError
+from agentx.artifacts.json_text import parse_json, structured
 from agentx.artifacts.records import Call, Json, Schema, Tool, expect
-from agentx.datasets.files.json_text import parse_json, structured
 from agentx.datasets.traces.base import Entry, Message
 from agentx.datasets.traces.messages import read_messages
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from agentx.artifacts.errors import InputError
+from agentx.artifacts.json_text import structured
 from agentx.artifacts.records import Json
-from agentx.datasets.files.json_text import structured
 from agentx.datasets.traces.base import Entry, Message
 from agentx.datasets.traces.hermes import untag
 from agentx.datasets.traces.messages import is_message, read_messages, text_of

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from agentx.artifacts.errors import InputError
-from agentx.artifacts.records import Json, Tool, Trace
+from agentx.artifacts.records import DONE, Json, Tool, Trace
 from agentx.artifacts.validation import CallChecker
 from agentx.datasets.files.documents import read_records
 from agentx.datasets.findings import Findings
@@ -61,12 +61,16 @@ class Collection:
         """Those that fit the tools. `aliases` has other names for them, and `left_out` those that were filtered."""
         self._answer({tool.name: tool for tool in tools})
         checker, kept, filtered = CallChecker(tools), [], Counter[Path]()
+        undone = Counter[Path]()
         for origin, traces in self._found:
             for trace in traces:
                 if aliases and any(call.name in aliases for call in trace.calls):
                     calls = (replace(call, name=aliases.get(call.name, call.name)) for call in trace.calls)
                     trace = replace(trace, calls=tuple(calls))
-                if left_out and any(call.name in left_out for call in trace.calls):
+                if trace.outcome not in ("", DONE):
+                    undone[origin.source] += 1
+                    self._first.setdefault(origin.source, f'{origin.place}: its outcome is "{trace.outcome[:40]}"')
+                elif left_out and any(call.name in left_out for call in trace.calls):
                     filtered[origin.source] += 1
                     self._first.setdefault(origin.source, f"{origin.place}: it calls a tool that is filtered out")
                 elif fault := checker.diagnose(trace.calls):
@@ -76,7 +80,9 @@ class Collection:
                     self._usable[origin.source] += 1
         if filtered:
             self._findings.note(f"Traces that are left out with the tools that they call: {filtered.total():,}")
-        self._skipped += filtered
+        if undone:
+            self._findings.note(f"Logged traces that are left out since their outcome is not done: {undone.total():,}")
+        self._skipped += filtered + undone
         return kept
 
     def check_readable(self, source: Path) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from agentx.artifacts.errors import InputError
+from agentx.artifacts.json_text import parse_several
 from agentx.artifacts.records import Json
-from agentx.datasets.files.json_text import parse_several
 from agentx.datasets.traces.base import Entry, Message
 from agentx.datasets.traces.messages import read_calls, text_of
 

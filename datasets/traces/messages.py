@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from agentx.artifacts.errors import InputError
+from agentx.artifacts.json_text import structured
 from agentx.artifacts.records import Call, Json, dump, expect, required
-from agentx.datasets.files.json_text import structured
 from agentx.datasets.traces.base import Message
 
 _ROLES = {

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from agentx.artifacts.json_text import structured
 from agentx.artifacts.records import Json
-from agentx.datasets.files.json_text import structured
 from agentx.datasets.traces.base import Entry
 from agentx.datasets.traces.hermes import untag
 from agentx.datasets.traces.messages import read_messages

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from agentx.artifacts.errors import InputError
+from agentx.artifacts.json_text import parse_loosely
 from agentx.artifacts.records import Call, Json, Trace, Turn
 from agentx.artifacts.references import encode
-from agentx.datasets.files.json_text import parse_loosely
 from agentx.datasets.traces.base import Message
 from agentx.datasets.traces.links import Sources
 

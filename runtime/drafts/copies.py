@@ -16,6 +16,8 @@ _OPEN_STRING = re.compile(rb'(?:[^"]|"(?:[^"\\]|\\.)*")*"((?:[^"\\]|\\.)*)')
 _CLAUSE_END = re.compile(rb'$|\\"|[,;:]|\.?$|\xe2\x80[\x99\x9d](?!\w)')
 _COPYING, _CLOSING, _REPEATING = 0.85, 0.7, 0.6
 _MIN_REPEAT = 8  # bytes
+_PHRASES = ((3, 0.85), (2, 0.7), (1, 0.5))  # words that match, and the chance that the copying goes on
+_AS_SPACES = bytes.maketrans(b"(\n", b"  ")
 
 
 class CopyDrafter:
@@ -44,11 +46,31 @@ class CopyDrafter:
         )
 
     def _token_at(self, text: bytes, at: int, chance: float) -> dict[int, float]:
-        start = at
-        while 0 < start < len(text) and text[start] & 0xC0 == 0x80:  # inside a character
-            start -= 1
-        for token in self._tokenizer.text(text[start : at + _LOOK].decode(errors="ignore")):
-            if start == at:
-                return {token: chance}
-            start += len(self._tokenizer.pieces[token])
+        return token_at(self._tokenizer, text, at, chance)
+
+
+class PhraseDrafter:
+    """For free text: what follows the output's last words in a source."""
+
+    def __init__(self, source: str, tokenizer: Tokenizer) -> None:
+        self._source, self._tokenizer = b" " + source[-_MAX_SOURCE:].encode(), tokenizer
+        self._sought = self._source.lower().translate(_AS_SPACES)
+
+    def propose(self, output: Sequence[int]) -> Mapping[int, float]:
+        words = b"".join(map(self._tokenizer.pieces.__getitem__, output[-_LOOK:])).lower().split()
+        for size, chance in _PHRASES:
+            if len(words) >= size and (at := self._sought.rfind(phrase := b" " + b" ".join(words[-size:]))) >= 0:
+                ends = self._source[at + len(phrase) :][:1] in (b"", b"\n", b")", b",", b";", b":", b"?")
+                return token_at(self._tokenizer, *((b".", 0) if ends else (self._source, at + len(phrase))), chance)
         return {}
+
+
+def token_at(tokenizer: Tokenizer, text: bytes, at: int, chance: float) -> dict[int, float]:
+    start = at
+    while 0 < start < len(text) and text[start] & 0xC0 == 0x80:  # inside a character
+        start -= 1
+    for token in tokenizer.text(text[start : at + _LOOK].decode(errors="ignore")):
+        if start == at:
+            return {token: chance}
+        start += len(tokenizer.pieces[token])
+    return {}

@@ -30,7 +30,7 @@ class Drafting:
 
     def __init__(
         self,
-        tables: Arrays,
+        tables: Arrays | None,
         states: Arrays | None,
         curve: CostCurve,
         capabilities: Capabilities,

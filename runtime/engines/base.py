@@ -1,6 +1,6 @@
 """The seam between agentx and an inference library."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -79,6 +79,9 @@ class Engine(Protocol):
 
     def load(self, tokens: Sequence[int], kv: KV) -> None:
         """Append tokens whose keys are rotated to this position."""
+
+    def watch(self, check: Callable[[], None] | None) -> None:
+        """Call `check` before each batch. If it raises, the work ends there, and `truncate` must be the next change."""
 
     def close(self) -> None: ...
 

@@ -6,7 +6,7 @@ through sequence 1.
 
 import ctypes
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,7 @@ class LlamaEngine:
         self._vocabulary = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))
         self.held: list[int] = []
         self._tree: Tree | None = None
+        self._check: Callable[[], None] | None = None
         self._first = 0  # the index, among the tokens last given, of the last batch's first
         self._layer = int(_STATE_DEPTH * llama.llama_model_n_layer(model))
         if states := _architecture(model) in _GIVE_STATES:
@@ -128,6 +129,9 @@ class LlamaEngine:
             llama.llama_memory_seq_rm(self._memory, _SCRATCH, -1, -1)
             self.held.extend(tokens[start:end])
 
+    def watch(self, check: Callable[[], None] | None) -> None:
+        self._check = check
+
     def close(self) -> None:
         self._free()
 
@@ -137,6 +141,8 @@ class LlamaEngine:
         self._tree = None
 
     def _process(self, tokens: Sequence[int], outputs: Sequence[int], tree: Tree | None = None) -> Array:
+        if self._check:
+            self._check()
         batch, position = self._batch, llama.llama_pos()
         llama.llama_batch_ext_clear(batch)
         for index, token in enumerate(tokens):

@@ -20,6 +20,7 @@ import pydantic
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.records import Json, Tool
 from agentx.artifacts.schemas import map_subschemas
+from agentx.runtime.live import marks
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
@@ -42,13 +43,18 @@ class Function:
         for note in text.params:
             if note.arg_name in schema["properties"] and note.description:
                 schema["properties"][note.arg_name].setdefault("description", note.description)
-        return cls(Tool(name, (text.description or "").strip(), schema), function, model)
+        tool = Tool(name, (text.description or "").strip(), schema, getattr(function, marks.ATTRIBUTE, ""))
+        return cls(tool, function, model)
 
 
 def read_module(path: Path) -> list[Function]:
-    """Runs the file. Its tools are the functions in `__all__`, or else its own public ones but `main`."""
-    module, functions = _run(path), []
-    named = getattr(module, "__all__", None)
+    """Runs the file."""
+    return functions_of(_run(path), path)
+
+
+def functions_of(module: ModuleType, path: object) -> list[Function]:
+    """Those in `__all__`, or else its own public ones but `main`."""
+    functions, named = [], getattr(module, "__all__", None)
     for name, value in vars(module).items():
         own = getattr(value, "__module__", None) == module.__name__ and not name.startswith("_") and name != "main"
         if (own if named is None else name in named) and callable(value) and inspect.isroutine(inspect.unwrap(value)):

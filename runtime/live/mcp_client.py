@@ -62,8 +62,7 @@ async def tools_of(client: Client) -> list[Tool]:
     while True:
         page = await client.list_tools(cursor=cursors[-1])
         tools += [
-            Tool.from_json({"name": tool.name, "description": tool.description, "parameters": tool.input_schema})
-            for tool in page.tools
+            Tool.from_json(tool.model_dump(by_alias=True) | {"parameters": tool.input_schema}) for tool in page.tools
         ]
         if not page.next_cursor:
             return tools

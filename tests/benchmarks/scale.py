@@ -150,7 +150,7 @@ def request(folder, tools):
     print("that, and the prior's start:", median_ms(planner.briefer.brief, requests))
     print(
         "grammar of all tools, to its first mask:",
-        median_ms(lambda _: planner.grammar.start().options(logits), requests),
+        median_ms(lambda _: planner.toolsets.own.grammar.start().options(logits), requests),
     )
     print("grammar of 8 stored fragments, to its first mask:", median_ms(of_some, requests))
     best = [knowledge.selector.select(trace).chances.argmax() for trace in requests]

@@ -44,17 +44,18 @@ def test_the_prompt_is_shown_as_loaded_and_prefilled_and_control_codes_as_text(a
     assert "Feed the fish" in loaded and "27 degrees \\u001b[2J[bold]" in prefilled and "\x1b" not in ran.out
 
 
-def test_a_batch_goes_on_after_a_failure_and_reads_only_request_and_history(agentx, bundle, tmp_path):
+def test_a_batch_goes_on_after_a_failure_and_reads_only_request_history_and_context(agentx, bundle, tmp_path):
     lines = [
         json.dumps({"request": "call Gus", "calls": "ignored", "history": [{"role": "user", "content": "EARLIER"}]}),
         "{broken",
         json.dumps({"request": "word " * 9000}),
-        json.dumps({"request": "who invented rain", "context": "IGNORED"}),
+        json.dumps({"request": "who invented rain", "context": "AT NOON", "answer": "IGNORED"}),
     ]
     (tmp_path / "batch.jsonl").write_text("\n".join(lines))
     ran = agentx("plan", bundle, "--batch", tmp_path / "batch.jsonl", "--json", "--show-prompt")
     first, broken, long, last = map(json.loads, ran.out.splitlines())
     assert ran.status == 0 and "EARLIER" in first["prompt"]["prefilled"] and "IGNORED" not in ran.out
+    assert "AT NOON" in last["prompt"]["prefilled"]
     assert "line 2: not valid JSON" in broken["error"] and "context" in long["error"] and "calls" not in long
     assert last["calls"] == []
 

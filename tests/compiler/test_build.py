@@ -42,7 +42,7 @@ def test_a_build_without_traces_plans_with_stand_in_examples(gguf, tmp_path):
     planner = open_planner(build(**workloads.write(tmp_path, tools), model=gguf, out=tmp_path / "out"))
     request = Trace("dim my lamp")
     assert nearest(planner, request).calls[0].name == "dim"
-    assert planner.checker.fault(planner.plan(request, planner.drafting).calls) is None
+    assert planner.toolsets.own.checker.fault(planner.plan(request, planner.drafting).calls) is None
 
 
 def test_a_request_that_no_tool_serves_gets_an_empty_plan_though_no_trace_is_empty(gguf, tmp_path):

@@ -44,7 +44,7 @@ def test_text_that_looks_like_a_reference_stays_text(gguf, tmp_path):
 
 def test_the_model_can_choose_a_tool_that_the_selector_and_the_prior_missed(planner):
     request, text = Trace("make it 27 degrees"), planner.model.tokenizer.text
-    steering, cursor = planner.briefer.brief(request).steering, planner.grammar.start()
+    steering, cursor = planner.briefer.brief(request).steering, planner.toolsets.own.grammar.start()
     name = planner.renderer.notation.spellings["feed_fish"].name
     for token in text(name):
         sure = np.where(np.arange(len(planner.vocabulary.pieces)) == token, 15.0, 0.0)

@@ -5,9 +5,10 @@ from agentx.artifacts.errors import PlanError
 from agentx.artifacts.records import Trace
 from agentx.runtime import costs
 from agentx.runtime.costs import CostCurve
-from agentx.runtime.decoding import Steering, decode
+from agentx.runtime.decoding import decode
 from agentx.runtime.drafts.blend import Rates
 from agentx.runtime.drafts.drafting import Drafting
+from agentx.runtime.steering import Steering
 from agentx.runtime.votes import END, Votes
 
 CHEAP = CostCurve("plain", (1, 64), (1.0, 2.0))
@@ -45,7 +46,7 @@ def write(planner, drafting):
         speculation = None if drafted is None else (using or drafting(curve)).start(None, {"copy": lambda: script})
         steering = Steering(Script(planner, wanted).votes, weight=0.5, doubt=0.01)
         planner.engine.truncate(0)
-        return decode(planner.engine, prompt, planner.grammar.start(), limit, speculation, steering)
+        return decode(planner.engine, prompt, planner.toolsets.own.grammar.start(), limit, speculation, steering)
 
     return run
 

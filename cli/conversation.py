@@ -1,0 +1,77 @@
+"""`run` at a terminal. Answers go to standard output, and all else to standard error."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout, suppress
+
+from agentx.artifacts.errors import InputError, PlanError
+from agentx.artifacts.records import Call
+from agentx.cli.output import call_text, complain, print_json, safe, say
+from agentx.runtime import Run, Step
+
+_SHOWN = 200  # characters of a result
+
+
+class Terminal:
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+        self.is_attended = bool(sys.stdin) and sys.stdin.isatty()
+
+    def requests(self) -> Iterator[str]:
+        if self.is_attended:
+            with suppress(ImportError):
+                import readline  # noqa: F401  (gives `input` its editing keys)
+            complain("", "Type a request. Ctrl-D ends the chat.")
+        while (line := self._ask("> ")) is not None:
+            if line.strip():
+                yield line
+
+    def serve(self, request: str, send: Callable[[str], Run]) -> int:
+        """Gives the exit status."""
+        try:
+            with redirect_stdout(sys.stderr):  # what tools print
+                run = send(request)
+        except (InputError, PlanError) as error:
+            if self._as_json:
+                print_json({"request": request, "error": str(error)})
+            complain("error", str(error))
+            return 2
+        if self._as_json:
+            print_json(run.to_json())
+        elif run.outcome == "planned":
+            lines = (f"{number}. {_call(step)}" for number, step in enumerate(run.calls, 1))
+            say("\n".join(lines) or "No tool applies.")
+        else:
+            say(run.answer)
+        if run.outcome == "refused" and not self.is_attended:
+            complain("", "To consent beforehand, pass --allow with the tool's name, or --yes.")
+        return int(run.outcome not in ("done", "planned"))
+
+    def consent(self, call: Call) -> bool:
+        return (self._ask(safe(f"Run {call_text(call)}? [y/N] ")) or "").strip().lower() in ("y", "yes")
+
+    def show_step(self, step: Step) -> None:
+        if not self._as_json:
+            result = "" if step.result is None else json.dumps(step.result, ensure_ascii=False)
+            said = " ".join((step.error or result).split())
+            ending = f": {said[:_SHOWN]}{'...' * (len(said) > _SHOWN)}" if said else ""
+            complain("", f"  {_call(step)} {step.status}{ending}")
+
+    def _ask(self, prompt: str) -> str | None:
+        try:
+            if self.is_attended and sys.stdout.isatty() and sys.stdout is sys.__stdout__:
+                return input(prompt)
+            print(prompt * self.is_attended, end="", file=sys.stderr, flush=True)
+            line = sys.stdin.readline() if sys.stdin else ""
+        except EOFError:
+            line = ""
+        except UnicodeDecodeError:
+            raise InputError("standard input is not UTF-8 text") from None
+        if not line and self.is_attended:
+            complain("", "")
+        return line.removeprefix("\ufeff").rstrip("\r\n") if line else None
+
+
+def _call(step: Step) -> str:
+    return call_text(Call(step.name, step.arguments))

@@ -1,0 +1,44 @@
+"""Opening a bundle with the files that the options name."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from agentx.artifacts.errors import InputError
+from agentx.artifacts.records import Json
+from agentx.datasets.device import read_facts
+from agentx.datasets.files.documents import read_records
+from agentx.datasets.findings import at
+from agentx.runtime.agent import open_planner
+from agentx.runtime.lists import ListError
+from agentx.runtime.live.servers import servers_in
+from agentx.runtime.planner import Planner
+
+
+def planner_of(
+    folder: Path,
+    context: Sequence[Path] | None,
+    threads: int | None,
+    context_size: int | None = None,
+    max_tokens: int | None = None,
+    drafters: Sequence[str] | None = None,
+) -> Planner:
+    facts = read_facts(context or [])
+    try:
+        return open_planner(folder, threads, context_size, max_tokens, drafters, facts.text, facts.values)
+    except ListError as error:
+        raise InputError(f"{', '.join(map(str, context or []))}: {error}") from None
+
+
+def servers_of(given: Sequence[str]) -> list[Json]:
+    """Commands and URLs as they are, and for each file of `mcpServers` its document."""
+    servers: list[Json] = []
+    for text in given:
+        if not text.endswith(".json") or (len(text.split()) > 1 and not Path(text).is_file()) or "://" in text:
+            servers.append(text)
+            continue
+        for record in read_records(Path(text)):
+            with at(record.place):
+                if servers_in(record.checked()) is None:
+                    raise InputError('it has no "mcpServers"')
+            servers.append(record.value)
+    return servers

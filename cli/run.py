@@ -1,0 +1,62 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from agentx.artifacts.errors import InputError
+from agentx.cli.options import AsJson, BundleFolder, Context, ContextSize, Mcp, Modules, RequestContext, Threads
+
+
+def run(
+    folder: BundleFolder,
+    request: Annotated[
+        str | None, Argument(metavar="[REQUEST]", help="Without one, a chat.", show_default=False)
+    ] = None,
+    module: Modules = None,
+    mcp: Mcp = None,
+    as_json: AsJson = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Consent to every call.")] = False,
+    allow: Annotated[
+        list[str] | None, Option(metavar="PATTERN", help="Consent to these tools, such as 'get_*'. Repeats.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the plan, and run nothing.")] = False,
+    stepwise: Annotated[bool, Option("--stepwise", help="Plan each call after the last one's result.")] = False,
+    timeout: Annotated[float, Option(metavar="SECONDS", help="For each call.")] = 30,
+    min_confidence: Annotated[
+        float, Option(min=0, max=1, metavar="X", help="Ask back under this confidence, from 0 to 1.")
+    ] = 0,
+    context: Context = None,
+    request_context: RequestContext = "",
+    log: Annotated[Path | None, Option(metavar="FILE", help="Append a trace of each request.")] = None,
+    context_size: ContextSize = None,
+    threads: Threads = None,
+) -> None:
+    """Plan, call the tools and answer."""
+    if not (module or mcp):
+        raise InputError("name the tools to run, with --module FILE.py or --mcp COMMAND")
+    from agentx.cli.conversation import Terminal
+    from agentx.cli.loading import planner_of, servers_of
+    from agentx.runtime import Agent, Toolbox
+    from agentx.runtime.agent import RunOptions
+
+    terminal, servers = Terminal(as_json), servers_of(mcp or [])
+    options = RunOptions(
+        allow=["*"] if yes else [part.strip() for pattern in allow or [] for part in pattern.split(",")],
+        consent=terminal.consent if terminal.is_attended else None,
+        timeout=timeout,
+        min_confidence=min_confidence,
+        stepwise=stepwise,
+        dry_run=dry_run,
+        log=log,
+        on_step=terminal.show_step,
+    )
+    with (
+        Agent(planner_of(folder, context, threads, context_size)) as agent,
+        Toolbox(module or [], mcp=servers) as tools,
+    ):
+        if request is None:
+            chat = agent.chat(tools, **options)
+            for line in terminal.requests():
+                terminal.serve(line, lambda text: chat.send(text, context=request_context))
+        elif status := terminal.serve(request, lambda text: agent.run(text, tools, context=request_context, **options)):
+            raise Exit(status)

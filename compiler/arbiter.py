@@ -1,0 +1,149 @@
+"""The arbiter's part of a bundle: its wording, the KV of its prefixes, and answers to draft from.
+
+Its examples are about no tool of the bundle. A small model would pass a trace's results off as today's.
+"""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from msgspec import structs
+
+from agentx.artifacts.manifest import Arbitration, Blob, Occasion, Template
+from agentx.artifacts.records import READS, Tool, Trace
+from agentx.compiler.precompute import Shelf
+from agentx.runtime.arbiter.arbiter import GIVE_UP, TEXT
+from agentx.runtime.arbiter.prefixes import Scene
+from agentx.runtime.arbiter.reports import report
+from agentx.runtime.decoding import decode
+from agentx.runtime.engines.base import Engine, Tokenizer
+from agentx.runtime.grammar import Grammar, Vocabulary
+from agentx.runtime.prefixes import prefill
+from agentx.runtime.steering import Steering
+
+_TAG = "<call>"
+_SYSTEM = "You are a helpful assistant."
+_MAX_REHEARSALS = 24  # tools
+_MAX_QUESTION, _MAX_ANSWER = 96, 24  # tokens of a rehearsal
+
+_ACTED = (
+    ("lock the shed and mute the radio\nlock door (shed)\nmute (radio)", "I locked the shed and muted the radio."),
+    (
+        "Could you tell the plumber that the key is under the mat?\nlook up (plumber)\nsend text (the key is...)",
+        "I sent the text to the plumber.",
+    ),
+    ("wake me on Monday at 6\nadd alarm (Monday, 6)", "I added the alarm."),
+    ("feed the cat\nstart dishwasher", "I started the dishwasher."),
+    ("Order two bags of compost for Friday, please.\nplace order (compost, 2, Friday)", "I placed the order."),
+)
+_FOUND = (
+    (
+        "Is the bakery open now?\nopening hours (bakery): opens: 7:00, closes: 15:00, open: false",
+        "No, it is open from 7:00 to 15:00.",
+    ),
+    (
+        "which parcels are coming this week\n"
+        "list parcels (this week): id: p7, item: boots, day: Monday; id: p9, item: lamp, day: Friday",
+        "The boots come on Monday, and the lamp on Friday.",
+    ),
+    ("Renew my bus pass.\nrenew pass: error: busy, try again", f"The service was busy, so I will try again. {_TAG}"),
+    ("call me a taxi\nbook taxi: Error: account is closed", "That failed, because the account is closed."),
+    (
+        "What is the price of the blue kettle?\nget product (blue kettle): id: 31, colour: blue, price: 24 euros",
+        "The price is 24 euros.",
+    ),
+    (
+        "read me the last voicemail\nget voicemail: id: v2, from: garage, text: your car is ready",
+        "It says: your car is ready.",
+    ),
+    (
+        "I need to fly to Oslo, and what is a krone worth?\n"
+        "find flight (Oslo): 2 hours by way of Bergen\nexchange rate (krone): 0.09 euros",
+        "It takes 2 hours by way of Bergen. A krone is worth 0.09 euros.",
+    ),
+)
+_FAILED = (
+    ("ring the florist\nlook up (florist): error: there is no entry named florist", GIVE_UP),
+    ("Renew my bus pass.\nrenew pass: error: the service is busy, try again", _TAG),
+    ("open the vault\nunlock (vault): error: permission denied", GIVE_UP),
+    ("track my first parcel\ntrack parcel: error: $1.id is not in the result, which has items", _TAG),
+    ("play the sea shanties\nfind album (sea shanties): error: not found", GIVE_UP),
+    ("what is a krone worth\nexchange rate (krone): error: temporary network failure", _TAG),
+    ("where is my blue bike\nfind item (blue bike): error: no item matches blue bike", GIVE_UP),
+)
+_UNSERVED = (
+    ("Water the roses.", "Sorry, I have no tool for that."),
+    ("What is the capital of Peru?", "Lima."),
+    ("Can you buy me a cinema ticket?", "Sorry, I have no tool for that."),
+    ("thanks, that's all", "You are welcome."),
+    ("how many steps did I walk today", "Sorry, I have no tool for that."),
+    ("switch the channel", "Sorry, I have no tool for that."),
+)
+
+
+def word_arbiter(instructions: str, chat: Template, terse: Template) -> Arbitration:
+    follows = "Each request is followed by"
+    acted = f"{follows} the tool calls that were made for it. Say in one short sentence what they did."
+    found = f"{follows} tool calls and their results. Answer briefly from the results alone."
+    failed = f"{follows} a tool call that failed. Reply {_TAG} if another try could work, and else {GIVE_UP}."
+    unserved = "No tool fits these requests, so you can do nothing but talk. Be brief."
+    more = f"If a tool must still be called, end with {_TAG}"
+    return Arbitration(
+        system=instructions or _SYSTEM,
+        template=chat,
+        tag=_TAG,
+        kv=None,
+        occasions={
+            "acted": Occasion(acted, _ACTED, terse, None),
+            "found": Occasion(f"{found} {more}", _FOUND, terse, None),
+            "failed": Occasion(failed, _FAILED, terse, None),
+            "unserved": Occasion(unserved, _UNSERVED, chat, None),
+        },
+        answers=(),
+    )
+
+
+def arbiter_pieces(worded: Arbitration, tokenizer: Tokenizer) -> list[int]:
+    """The tokens of each prefix."""
+    return [len(Scene(worded, each, tokenizer).path[-1][1]) for each in (None, *worded.occasions.values())]
+
+
+def stock_arbiter(worded: Arbitration, shelf: Shelf, tokenizer: Tokenizer) -> Arbitration:
+    def piece(occasion: Occasion | None) -> Blob:
+        return shelf.piece([edge for _, edge in Scene(worded, occasion, tokenizer).path])
+
+    root = piece(None)
+    occasions = {name: structs.replace(each, kv=piece(each)) for name, each in worded.occasions.items()}
+    return structs.replace(worded, kv=root, occasions=occasions)
+
+
+def rehearsals(tools: Sequence[Tool], traces: Sequence[Trace]) -> list[Trace]:
+    """For the tools that most often end a plan, a trace that they end. Those that only read give results to report."""
+    acting = {tool.name for tool in tools if tool.effect != READS}
+    ended = [trace for trace in traces if trace.calls and trace.calls[-1].name in acting]
+    first = {trace.calls[-1].name: trace for trace in reversed(ended)}
+    return [first[name] for name, _ in Counter(trace.calls[-1].name for trace in ended).most_common(_MAX_REHEARSALS)]
+
+
+def rehearse(
+    worded: Arbitration,
+    traces: Sequence[Trace],
+    engine: Engine,
+    tokenizer: Tokenizer,
+    vocabulary: Vocabulary,
+    advance: Callable[[int], None],
+) -> Arbitration:
+    """What the model says of one call of a tool, it mostly says of the next."""
+    scene, answers = Scene(worded, worded.occasions["acted"], tokenizer), []
+    grammar, room = Grammar(vocabulary, f"start: {TEXT}"), engine.capabilities.context - len(scene.tokens) - _MAX_ANSWER
+    for trace in traces:
+        question = scene.question(trace.request, report(trace.calls, {}, 0, tokenizer))
+        if len(question) <= min(room, _MAX_QUESTION):
+            prefill(engine, scene.tokens)
+            prompt, cursor = scene.tokens + question, grammar.start(sys.maxsize)
+            said = decode(
+                engine, prompt, cursor, _MAX_ANSWER, None, Steering(), lambda at: len(at.tokens) >= _MAX_ANSWER
+            )
+            answers.append((trace.calls[-1].name, said.text))
+        advance(1)
+    return structs.replace(worded, answers=tuple(answers))

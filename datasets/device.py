@@ -1,0 +1,44 @@
+"""The files of a device's own facts: plain text, or JSON or YAML with `text` and `values`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentx.artifacts.errors import InputError
+from agentx.artifacts.records import Json, expect, optional
+from agentx.datasets.files.documents import read_records
+from agentx.datasets.files.json_records import json_records
+from agentx.datasets.files.text import read_text
+from agentx.datasets.findings import at
+
+_KEYS = ("text", "values")
+
+
+@dataclass(frozen=True)
+class DeviceFacts:
+    text: str
+    values: dict[str, Json]
+
+
+def read_facts(paths: Sequence[Path]) -> DeviceFacts:
+    texts, values = list[str](), dict[str, Json]()
+    for path in paths:
+        text = read_text(path)
+        if {".json", ".yaml", ".yml"}.intersection(suffix.lower() for suffix in path.suffixes[-2:]):
+            records = read_records(path)
+        elif text.lstrip().startswith("{"):
+            records = json_records(str(path), iter([text]))
+        else:
+            texts.append(text.strip())
+            continue
+        for record in records:
+            with at(record.place):
+                found = expect(record.checked(), dict, "a context")
+                if strange := [key for key in found if key not in _KEYS]:
+                    raise InputError(f'a context has "text" and "values", and no "{str(strange[0])[:80]}"')
+                texts.append((optional(found, "text", str) or "").strip())
+                lists = optional(found, "values", dict) or {}
+                if twice := [key for key in lists if key in values]:
+                    raise InputError(f'"values": "{twice[0][:80]}" already has a list')
+                values |= lists
+    return DeviceFacts("\n".join(filter(None, texts)), values)

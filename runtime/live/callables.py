@@ -1,0 +1,51 @@
+"""What the executor needs of a tool, whatever stands behind it."""
+
+import json
+import math
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from agentx.artifacts.json_text import MAX_DEPTH
+from agentx.artifacts.records import Json, Tool
+
+_MAX_ERROR = 1000  # characters
+_DEPTH = MAX_DEPTH - 8  # of a result, so that a log's line stays readable
+
+
+class ToolError(Exception):
+    """The tool says that it failed."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(as_text(message.strip()[:_MAX_ERROR]) or "it failed and gave no reason")
+
+
+class UnknownOutcomeError(Exception):
+    """The call was made, and whether it took effect is not known."""
+
+
+@dataclass(frozen=True)
+class Live:
+    tool: Tool
+    start: Callable[[dict[str, Json]], "Future[Json]"]  # whose errors are the two above
+    source: str = ""  # its server or module
+    foreign: bool = False  # whether another program runs it, so that it needs a mark to count as safe
+    takes_any: bool = False  # whether it takes arguments that its schema does not name
+
+
+def as_text(text: str) -> str:
+    """Without halves of surrogate pairs, which no tokenizer or file takes."""
+    return text.encode(errors="replace").decode()
+
+
+def as_json(value: Json, depth: int = _DEPTH) -> Json:
+    """A value of JSON's types, as JSON can hold it."""
+    if isinstance(value, dict | list) and not depth:
+        return "..."
+    if isinstance(value, dict):
+        return {as_text(str(key)): as_json(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [as_json(item, depth - 1) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)
+    return as_text(value) if isinstance(value, str) else value

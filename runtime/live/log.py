@@ -1,0 +1,30 @@
+"""Runs as native traces, for the next build."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from agentx.artifacts.errors import InputError
+from agentx.artifacts.records import Call, Trace, dump
+
+_MAX_RESULT = 20_000  # bytes
+
+
+def append(path: Path, trace: Trace | None) -> None:
+    """In one write, so that several agents can share a file. Without a trace, it only tries the file."""
+    line = dump(replace(trace, calls=tuple(map(_bounded, trace.calls))).to_json()) + b"\n" if trace else b""
+    try:
+        with open(path, "a+b", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            size = os.fstat(file.fileno()).st_size
+            is_cut = bool(line and size) and os.pread(file.fileno(), 1, size - 1) != b"\n"
+            if file.write(b"\n" * is_cut + line) < len(line):
+                raise InputError(f"{path}: the disk took only a part of the log's line")
+    except OSError as error:
+        raise InputError(f"{path}: cannot write the log: {error.strerror}") from None
+
+
+def _bounded(call: Call) -> Call:
+    written = dump(call.result)
+    if len(written) <= _MAX_RESULT:
+        return call
+    return replace(call, result=written[:_MAX_RESULT].decode(errors="ignore") + " [cut]")

@@ -1,0 +1,54 @@
+"""Where tools run. Every thread is a daemon, so that a tool that hangs cannot keep the process alive."""
+
+import asyncio
+import contextvars
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+_Result = TypeVar("_Result")
+_lock = threading.Lock()
+_workers: list["_Worker"] = []
+_loops: list[asyncio.AbstractEventLoop] = []
+
+
+def in_thread(work: Callable[[], _Result]) -> "Future[_Result]":
+    """In the first thread that is free, so that a module and its calls share one: SQLite's connections need that."""
+    future: Future[_Result] = Future()
+    future.set_running_or_notify_cancel()
+    with _lock:
+        if (worker := next((worker for worker in _workers if not worker.busy), None)) is None:
+            _workers.append(worker := _Worker())
+        worker.busy = True
+    context = contextvars.copy_context()
+    worker.jobs.put((lambda: context.run(work), future))
+    return future
+
+
+def on_loop(work: Coroutine[Any, Any, _Result]) -> "Future[_Result]":
+    """All on one loop, since async clients are bound to the one that first used them."""
+    with _lock:
+        if not _loops:
+            _loops.append(asyncio.new_event_loop())
+            threading.Thread(target=_loops[0].run_forever, name="agentx-loop", daemon=True).start()
+    return asyncio.run_coroutine_threadsafe(work, _loops[0])
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self.busy, self.jobs = False, SimpleQueue[tuple[Callable[[], Any], Future[Any]]]()
+        threading.Thread(target=self._work, name="agentx-tool", daemon=True).start()
+
+    def _work(self) -> None:
+        while True:
+            work, future = self.jobs.get()
+            try:
+                result = work()
+            except BaseException as error:
+                self.busy = False
+                future.set_exception(error)
+            else:
+                self.busy = False
+                future.set_result(result)

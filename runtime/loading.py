@@ -1,0 +1,43 @@
+"""Getting as much of a prompt into the engine as needs no prefill."""
+
+from collections.abc import Sequence
+
+from agentx.artifacts.manifest import Fingerprint, Rotation
+from agentx.runtime.briefing import Brief
+from agentx.runtime.engines.base import Engine
+from agentx.runtime.prefixes import PrefixStore, keep_shared
+from agentx.runtime.strands import Strand, Strands
+
+
+class Loader:
+    def __init__(self, store: PrefixStore, rotation: Rotation | None, running: Fingerprint, context: int) -> None:
+        self._store, self._rotation = store, rotation if running.kv_layout else None
+        self.strands = Strands(store, context)
+
+    def load(self, engine: Engine, brief: Brief, facts: Sequence[int], cache: bool, exact: bool, again: bool) -> int:
+        """Gives the number of tokens that were not prefilled. `again` says that the last prompt may begin this one."""
+        prompt, store, static = brief.prompt, self._store, self._store.edges([0])[0][1]
+        start = prompt.tokens[: prompt.strands.stop]
+        if again and cache and store.placed == (exact, start):
+            keep_shared(engine, prompt.tokens)
+            return len(engine.held)
+        own = [] if exact else [self.strand(engine, each, each == facts) for each in brief.strands]
+        splice, cached = bool(prompt.spliced) and not exact, 0
+        if cache:
+            ahead = static if splice else start[: prompt.strands.start] if any(own) else None
+            cached = store.restore(engine, prompt.prefixes, prompt.tokens if ahead is None else [*ahead, -1])
+        else:
+            store.follow(engine, [], [])
+        if splice:
+            engine.feed(static[len(engine.held) :])
+            cached += store.splice(engine, prompt.spliced, cache)
+        for tokens, (strand, known) in zip(brief.strands, filter(None, own), strict=False):
+            engine.feed(prompt.tokens[len(engine.held) : prompt.strands.start])
+            store.insert(engine, tokens, strand.moved(len(engine.held), self._rotation))
+            cached += known
+        store.placed = exact, start
+        return cached
+
+    def strand(self, engine: Engine, tokens: list[int], lasting: bool = False) -> tuple[Strand, int] | None:
+        """Behind the static prefix. None where KV cannot be moved, so that prompts prefill it."""
+        return self.strands.fetch(engine, self._store.edges([0]), tokens, lasting) if self._rotation else None

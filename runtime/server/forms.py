@@ -1,0 +1,43 @@
+"""`response_format`: a reply's text as JSON of a schema."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from agentx.artifacts.errors import InputError, PlanError
+from agentx.artifacts.json_text import parse_json
+from agentx.artifacts.records import Json, Schema
+from agentx.artifacts.schemas import clean
+from agentx.artifacts.validation import check_schema, fits
+from agentx.runtime.fragments import json_rules
+from agentx.runtime.grammar import Grammar, Vocabulary
+from agentx.runtime.server.errors import ApiError
+
+_MAX_HINT = 800  # characters of the schema that the model is shown
+
+
+@dataclass(frozen=True)
+class Form:
+    grammar: Grammar
+    hint: str
+    fits: Callable[[Json], bool]
+
+    @classmethod
+    def of(cls, schema: Schema, vocabulary: Vocabulary) -> "Form":
+        try:
+            check_schema(schema := clean(schema), "schema")
+            grammar = Grammar(vocabulary, json_rules(schema))
+        except InputError as error:
+            raise ApiError(400, f"response_format: {error}", param="response_format") from None
+        shown = json.dumps(schema, ensure_ascii=False)
+        telling = schema != {"type": "object"} and len(shown) <= _MAX_HINT
+        return cls(grammar, f"Reply in JSON of this schema: {shown}" if telling else "Reply in JSON.", fits(schema))
+
+    def check(self, text: str) -> None:
+        """For the keywords that the grammar cannot enforce."""
+        try:
+            valid = self.fits(parse_json(text))
+        except InputError:
+            valid = False
+        if not valid:
+            raise PlanError("the model's reply does not fit response_format")

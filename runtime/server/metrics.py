@@ -1,0 +1,36 @@
+"""What Prometheus can ask. No label holds a client's text."""
+
+from collections.abc import Sized
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from agentx.runtime.server.responder import Reply
+
+_BUCKETS = (0.025, 0.05, 0.1, 0.2, 0.35, 0.5, 1, 2, 5, 10, 30, 60)
+
+
+class Metrics:
+    def __init__(self, queue: Sized, grammars: Sized) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self._requests = Counter(
+            "agentx_requests", "Chat completions. 499 is a dropped one.", ["status"], registry=registry
+        )
+        self._tokens = Counter(
+            "agentx_tokens", "Of replies. Cached ones are among the prompt's.", ["kind"], registry=registry
+        )
+        self._seconds = Histogram(
+            "agentx_request_seconds", "Of replies, with the wait.", buckets=_BUCKETS, registry=registry
+        )
+        Gauge("agentx_queue_length", "Requests running or waiting.", registry=registry).set_function(queue.__len__)
+        Gauge("agentx_cached_grammars", "Of sets of tools.", registry=registry).set_function(grammars.__len__)
+
+    def failed(self, status: int) -> None:
+        self._requests.labels(status).inc()
+
+    def replied(self, reply: Reply, seconds: float) -> None:
+        self._requests.labels(200).inc()
+        self._seconds.observe(seconds)
+        counts = {"prompt": reply.prompt_tokens, "cached": reply.cached_tokens, "completion": reply.output_tokens}
+        for kind, count in counts.items():
+            self._tokens.labels(kind).inc(count)

@@ -1,0 +1,76 @@
+"""Requests take turns at the engine, in one thread."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from agentx.runtime.server.errors import ApiError
+from agentx.runtime.server.questions import Question
+from agentx.runtime.server.responder import Reply, Responder
+
+Event = str | Reply | ApiError  # some text, or the end
+
+
+class _CancelledError(Exception):
+    pass
+
+
+class Job:
+    def __init__(self) -> None:
+        self.events, self.cancelled = asyncio.Queue[Event](), threading.Event()
+        self.withdraw: Callable[[], object] = lambda: None
+
+    def cancel(self) -> None:
+        """A waiting job leaves the queue, and a running one ends before its next batch."""
+        self.cancelled.set()
+        self.withdraw()
+
+    def check(self) -> None:
+        if self.cancelled.is_set():
+            raise _CancelledError
+
+
+class Queue:
+    def __init__(self, responder: Responder, waiting: int) -> None:
+        self._responder, self._waiting = responder, waiting
+        self._thread = ThreadPoolExecutor(1, "agentx-engine")
+        self._jobs: set[Job] = set()
+
+    def __len__(self) -> int:
+        """With the one that is running."""
+        return len(self._jobs)
+
+    def submit(self, question: Question, stream: bool) -> Job:
+        if len(self._jobs) > self._waiting:
+            raise ApiError(429, "the queue is full. Try again shortly", "queue_full")
+        job, loop = Job(), asyncio.get_running_loop()
+        self._jobs.add(job)
+
+        def emit(event: Event) -> None:
+            if not isinstance(event, str):
+                self._jobs.discard(job)
+            if (stream or not isinstance(event, str)) and not job.cancelled.is_set():
+                loop.call_soon_threadsafe(job.events.put_nowait, event)
+
+        future = self._thread.submit(self._work, question, job, emit)
+        future.add_done_callback(lambda _: self._jobs.discard(job))
+        job.withdraw = future.cancel
+        return job
+
+    def close(self) -> None:
+        for job in list(self._jobs):
+            job.cancel()
+        self._thread.shutdown()
+
+    def _work(self, question: Question, job: Job, emit: Callable[[Event], None]) -> None:
+        engine = self._responder.planner.engine
+        engine.watch(job.check)
+        try:
+            emit(self._responder.respond(question, emit))
+        except _CancelledError:
+            pass
+        except BaseException as error:  # a panic in a Rust library is no Exception
+            emit(ApiError.of(error))
+        finally:
+            engine.watch(None)

@@ -1,0 +1,62 @@
+"""A planner and its arbiter, for threads that take turns."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from agentx.artifacts.errors import InputError
+from agentx.artifacts.records import Call, Trace
+from agentx.runtime.arbiter.arbiter import Arbiter, Verdict
+from agentx.runtime.planner import Planner, Terms
+from agentx.runtime.plans import Plan
+from agentx.runtime.toolsets import Toolset
+
+
+class Shared:
+    def __init__(self, planner: Planner) -> None:
+        self._planner: Planner | None = planner
+        self._arbiter: Arbiter | None = None
+        self._turn = threading.RLock()
+        self.announced: set[str] = set()  # the tools that a warning has said the bundle lacks
+
+    @contextmanager
+    def planner(self) -> Iterator[Planner]:
+        with self._turn:
+            if self._planner is None:
+                raise InputError("this agent is closed. Load the bundle again")
+            yield self._planner
+
+    @contextmanager
+    def arbiter(self) -> Iterator[Arbiter]:
+        with self.planner() as planner:
+            self._arbiter = self._arbiter or Arbiter(planner)
+            yield self._arbiter
+
+    def close(self) -> None:
+        with self._turn:
+            if self._planner:
+                self._planner.model.close()
+            self._planner = self._arbiter = None
+
+
+@dataclass(frozen=True)
+class SharedMind:
+    """It takes a turn for each use of the model, so that the engine is free while tools run."""
+
+    shared: Shared
+    toolset: Toolset
+    keep: bool
+
+    def plan(self, request: Trace, single: bool) -> Plan:
+        terms = Terms(toolset=self.toolset, made=request.calls, single=single, keep=self.keep)
+        with self.shared.planner() as planner:
+            return planner.plan(request, planner.drafting, terms=terms)
+
+    def answer(self, request: Trace, may_replan: bool) -> Verdict:
+        with self.shared.arbiter() as arbiter:
+            return arbiter.answer(request, may_replan)
+
+    def reconsider(self, request: Trace, failed: Call, error: str) -> Verdict:
+        with self.shared.arbiter() as arbiter:
+            return arbiter.reconsider(request, failed, error)

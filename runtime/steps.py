@@ -1,0 +1,50 @@
+"""What running a request gives back."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Literal
+
+from agentx.artifacts.records import Json
+
+Status = Literal["done", "failed", "unknown", "refused", "skipped", "repeated", "planned"]
+Outcome = Literal["done", "failed", "unknown", "refused", "unsure", "planned"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """One call, and what became of it."""
+
+    name: str
+    arguments: dict[str, Json]  # as the tool got them, or as they were planned if their references were not resolved
+    status: Status
+    result: Json = None
+    error: str = ""
+
+    def to_json(self) -> dict[str, Json]:
+        ending = {"error": self.error} if self.error else {"result": self.result} if self.status == "done" else {}
+        return {"name": self.name, "arguments": self.arguments, "status": self.status, **ending}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunStats:
+    seconds: float  # from request to answer
+    plan_seconds: float
+    tool_seconds: float  # with the waits for consent
+    answer_seconds: float
+    prompt_tokens: int  # this and the next are of the first plan
+    cached_tokens: int
+    replans: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    request: str
+    calls: list[Step]
+    answer: str
+    outcome: Outcome
+    confidence: float  # of the first plan
+    stats: RunStats = field(repr=False)
+
+    def to_json(self) -> dict[str, Json]:
+        stats = {name: round(value, 6) for name, value in asdict(self.stats).items()}
+        told = {"answer": self.answer, "outcome": self.outcome, "confidence": round(self.confidence, 4)}
+        return {"request": self.request, "calls": [step.to_json() for step in self.calls], **told, "stats": stats}
