@@ -27,14 +27,12 @@ _MAX_REHEARSALS = 24  # tools
 _MAX_QUESTION, _MAX_ANSWER = 96, 24  # tokens of a rehearsal
 
 _ACTED = (
-    ("lock the shed and mute the radio\nlock door (shed)\nmute (radio)", "I locked the shed and muted the radio."),
-    (
-        "Could you tell the plumber that the key is under the mat?\nlook up (plumber)\nsend text (the key is...)",
-        "I sent the text to the plumber.",
-    ),
-    ("wake me on Monday at 6\nadd alarm (Monday, 6)", "I added the alarm."),
-    ("feed the cat\nstart dishwasher", "I started the dishwasher."),
-    ("Order two bags of compost for Friday, please.\nplace order (compost, 2, Friday)", "I placed the order."),
+    ("lock door (shed)\nmute (radio)", "I locked the shed and muted the radio."),
+    ("look up (plumber)\nsend text (the key is...)", "I sent the text to the plumber."),
+    ("add alarm (Monday, hour 6)", "I added the alarm."),
+    ("switch fan (attic, off)", "I turned the attic fan off."),
+    ("find list (garden)\nextend list (twine)\nstart dishwasher", "I extended the list and started the dishwasher."),
+    ("place order (compost, bags 2, Friday)", "I placed the order."),
 )
 _FOUND = (
     (
@@ -83,7 +81,7 @@ _UNSERVED = (
 
 def word_arbiter(instructions: str, chat: Template, terse: Template) -> Arbitration:
     follows = "Each request is followed by"
-    acted = f"{follows} the tool calls that were made for it. Say in one short sentence what they did."
+    acted = "These tool calls have been made. Say in one short sentence what they did."
     found = f"{follows} tool calls and their results. Answer briefly from the results alone."
     failed = f"{follows} a tool call that failed. Reply {_TAG} if another try could work, and else {GIVE_UP}."
     unserved = "No tool fits these requests, so you can do nothing but talk. Be brief."
@@ -137,7 +135,7 @@ def rehearse(
     scene, answers = Scene(worded, worded.occasions["acted"], tokenizer), []
     grammar, room = Grammar(vocabulary, f"start: {TEXT}"), engine.capabilities.context - len(scene.tokens) - _MAX_ANSWER
     for trace in traces:
-        question = scene.question(trace.request, report(trace.calls, {}, 0, tokenizer))
+        question = scene.question(report(trace.calls, {}, 0, tokenizer))
         if len(question) <= min(room, _MAX_QUESTION):
             prefill(engine, scene.tokens)
             prompt, cursor = scene.tokens + question, grammar.start(sys.maxsize)

@@ -10,10 +10,10 @@ from agentx.artifacts.records import Tool, Trace
 from agentx.artifacts.schemas import Signature
 from agentx.compiler.associations import associations
 from agentx.compiler.lexicon import Embeddings, unit
-from agentx.compiler.slots import find_slots
 from agentx.runtime.engines.base import Model, Tokenizer
 from agentx.runtime.prior.linear import code
 from agentx.runtime.prior.meanings import plain_words
+from agentx.runtime.prior.slots import find_slots
 from agentx.runtime.spelling import words_of
 
 _SUMMARY, _ARGUMENT = 0.9, 0.5  # the weights of their words, where a name's have 1

@@ -13,12 +13,12 @@ from agentx.artifacts.records import Json, Tool, Trace
 from agentx.compiler.cues import train_cues
 from agentx.compiler.descriptions import describe
 from agentx.compiler.learn import FOLDS, Learnt, folds_for, label_matrix
-from agentx.compiler.slots import find_slots
 from agentx.compiler.small_talk import is_small_talk
 from agentx.runtime.examples import Examples
 from agentx.runtime.prior.forecast import Prior, neighbours
 from agentx.runtime.prior.linear import Choice, softmax
 from agentx.runtime.prior.reading import Reading
+from agentx.runtime.prior.slots import find_slots
 from agentx.runtime.prior.steps import step_choice
 from agentx.runtime.prior.values import ABSENT, UNKNOWN, value_choices
 from agentx.runtime.prior.words import Words

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from agentx.runtime.drafts.trigrams import TrigramDrafter
 from agentx.runtime.engines.base import Model
 from agentx.runtime.knowledge import Knowledge
 from agentx.runtime.prior.forecast import Forecast, neighbours
+from agentx.runtime.prior.gleaning import Gleaner, rarity_by_token
 from agentx.runtime.prior.guide import Cuts, Foresight, Guide
 from agentx.runtime.prior.hunch import Hunch
 from agentx.runtime.prior.offer import Matches, Offer
@@ -60,7 +62,9 @@ class Briefer:
         if toolset:
             matches = Matches([toolset.tools[name] for name in toolset.cards], request.request)
             cards = [toolset.cards[name] for name in sorted(toolset.cards, key=matches.of)[-_MAX_CARDS:]]
-            forecast = forecast and Offer(forecast, knowledge.tools, selection.chances, toolset, matches, shown.calls)
+            gleaner = Gleaner(shown.request, partial(rarity_by_token, tokenizer)) if cards else None
+            if forecast:
+                forecast = Offer(forecast, knowledge.tools, selection.chances, toolset, matches, gleaner, shown.calls)
             if not all(offered := [tool.name in toolset.tools for tool in knowledge.tools]):
                 selection = Selection(selection.vector, (selection.chances + 1e-9) * np.array([*offered, True]))
                 nearness = knowledge.examples.nearness(selection)

@@ -6,7 +6,7 @@ Its grammar is a tag dispatch: free text up to a tag, at which the planner goes 
 import json
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 
 import numpy as np
@@ -64,6 +64,9 @@ class Arbiter:
         occasion = "unserved" if not request.calls else "found" if results else "acted"
         if manner.form:  # which the occasions' examples would not follow
             return self._speak("", request, results, manner.form, "", manner, began)
+        if occasion == "acted":
+            # Given the request, a small model says that it was fulfilled, whatever the calls did.
+            request, may_replan = replace(request, request="", context=""), False
         grammar, tag = (self._free, self._tag) if may_replan else (self._final, "")
         return self._speak(occasion, request, results, grammar, tag, manner, began)
 

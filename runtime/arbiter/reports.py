@@ -53,7 +53,9 @@ def _line(call: Call, earlier: int) -> str:
 
 def _argument(key: str, value: Json) -> str:
     if isinstance(value, bool):
-        return key if value else f"not {key}"
+        return key if value else "off" if key == "on" else f"not {key}"
+    if isinstance(value, int | float):  # which says nothing without its key
+        return f"{plain(key)} {value}"
     words = plain(value).split()
     text = " ".join(words if len(words) <= _MAX_WORDS else words[:_KEPT_WORDS])
     return text[:_MAX_ARGUMENT] + "..." * (len(words) > _MAX_WORDS or len(text) > _MAX_ARGUMENT)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.naming import plain_name, qualify
@@ -107,7 +107,7 @@ def _functions(given: Functions) -> Iterable[Live]:
     if isinstance(given, ModuleType):
         return [live_function(each, given.__name__.rpartition(".")[2]) for each in functions_of(given, given.__name__)]
     if isinstance(given, Iterable) and not isinstance(given, Mapping):
-        return [live for each in given for live in _functions(each)]
+        return [live for each in cast(Iterable[_Source], given) for live in _functions(each)]
     named = given if isinstance(given, Mapping) else {getattr(given, "__name__", ""): given}
     for name, function in named.items():
         if not callable(function):

@@ -15,9 +15,11 @@ import numpy as np
 from agentx.artifacts.arrays import Array
 from agentx.artifacts.records import Call, Tool
 from agentx.runtime.prior.beam import Guess
+from agentx.runtime.prior.gleaning import Gleaner
 from agentx.runtime.prior.guide import Foresight
 from agentx.runtime.prior.meanings import plain_words
 from agentx.runtime.prior.reading import leaves
+from agentx.runtime.prior.slots import find_slots
 from agentx.runtime.spelling import words_of
 from agentx.runtime.toolsets import Toolset
 
@@ -64,12 +66,14 @@ class Offer:
         chances: Array,
         toolset: Toolset,
         matches: Matches,
+        gleaner: Gleaner | None,
         made: Sequence[Call],
     ) -> None:
         """`chances` are the selector's, of the `known` tools."""
         self._forecast, self._chances, self._toolset, self._matches = forecast, chances, toolset, matches
         self._names = [tool.name for tool in (*known, *toolset.new)]
         self._offered = {tool.name: label for label, tool in enumerate(known) if tool.name in toolset.tools}
+        self._gleaner = gleaner
         self._new = range(len(known), len(self._names))
         self.start = Progress(forecast.start)
         for call in made:
@@ -97,8 +101,9 @@ class Offer:
         return self._names[label]
 
     def guesses(self, reading: Progress, label: int) -> list[Guess]:
-        if self._names[label] in self._toolset.cards:  # its arguments are the model's to write
-            return [Guess(Call(self._names[label]), 1.0, "")]
+        if self._gleaner and (name := self._names[label]) in self._toolset.cards:
+            tool = self._toolset.tools[name]
+            return self._gleaner.guesses(tool, list(find_slots([tool], ())), reading.calls)
         return self._forecast.guesses(reading.inner, label)
 
     def _with_new(self, going: dict[int, float], reading: Progress) -> dict[int, float]:

@@ -26,7 +26,7 @@ class Question:
     call_ids: Sequence[str]
     tools: Sequence[Tool]  # that may be called
     required: bool
-    single: bool  # whether a reply may have only one call
+    most_calls: int | None  # in one reply
     named: bool  # whether the plan is one call
     schema: Schema | None  # of the reply's text
     sampling: Sampling | None
@@ -43,8 +43,8 @@ def read_question(body: Body, instructions: str) -> Question:
     if (required := named or mode == "required") and not tools:
         raise ApiError(400, "tool_choice asks for a call, and there are no tools", param="tool_choice")
     stops = [body.stop] if isinstance(body.stop, str) else body.stop or []
-    single, limit = body.parallel_tool_calls is False, body.max_completion_tokens or body.max_tokens
-    return Question(request, call_ids, tools, required, single, named, _schema(body), _sampling(body), stops, limit)
+    most, limit = 1 if body.parallel_tool_calls is False else None, body.max_completion_tokens or body.max_tokens
+    return Question(request, call_ids, tools, required, most, named, _schema(body), _sampling(body), stops, limit)
 
 
 def _request(messages: Sequence[Message], instructions: str) -> tuple[Trace, list[str]]:

@@ -1,4 +1,4 @@
-"""One reply to one question. A client cannot resolve references, so a plan goes out in parts, as results come in."""
+"""One reply to one question."""
 
 import secrets
 from collections import OrderedDict
@@ -11,14 +11,14 @@ import msgspec
 
 from agentx.artifacts.errors import PlanError, UnfinishedError, UnlistedError
 from agentx.artifacts.records import Call, Trace
-from agentx.artifacts.references import dependencies, encode
+from agentx.artifacts.references import encode
 from agentx.runtime.accounts import account, spoken
 from agentx.runtime.arbiter.arbiter import Arbiter, Verdict
 from agentx.runtime.arbiter.speech import Manner
-from agentx.runtime.ledger import UnresolvedError, fingerprint_of, resolve
 from agentx.runtime.memo import Memo
 from agentx.runtime.planner import Planner, Terms
 from agentx.runtime.plans import Stats
+from agentx.runtime.server.courses import Course, has_failed, steps_of
 from agentx.runtime.server.forms import Form
 from agentx.runtime.server.questions import Question
 from agentx.runtime.steps import Step
@@ -43,19 +43,12 @@ class Reply:
         self.output_tokens += stats.output_tokens
 
 
-@dataclass(frozen=True)
-class _Course:
-    plan: Sequence[Call]  # from the request's first call on
-    replans: int = 0
-    seen: int = 0  # the calls that had been made when it was planned
-
-
 class Responder:
     """It remembers the plans under way only to save time: one that it has lost, it makes again."""
 
     def __init__(self, planner: Planner) -> None:
         self.planner, self.arbiter, self.forms = planner, Arbiter(planner), Memo[Form](_MAX_FORMS)
-        self.courses: OrderedDict[bytes, _Course] = OrderedDict()
+        self.courses: OrderedDict[bytes, Course] = OrderedDict()
 
     def respond(self, question: Question, on_text: Callable[[str], None]) -> Reply:
         return _Turn(self, question, on_text).respond()
@@ -84,94 +77,66 @@ class _Turn:
             self._reply.output_tokens += self._question.max_tokens
         return self._reply
 
-    def _course(self) -> _Course:
+    def _course(self) -> Course:
         question, made = self._question, self._made
         if not made:
-            return _Course(self._plan(()))
+            return Course(self._plan((), question.required))
         course = self._responder.courses.get(self._key(question.call_ids[-1]))
         if course is None and not question.required:
             with suppress(PlanError):
-                course = _Course(self._plan(()))
+                course = Course(self._plan((), False))
         # Calls that are not the plan's come from elsewhere, or from a replan that is forgotten.
         if course is None or [call.name for call in course.plan[: len(made)]] != [call.name for call in made]:
-            return _Course(made, MAX_REPLANS, len(made))
+            return Course(made, MAX_REPLANS, len(made))
         return course
 
-    def _follow(self, course: _Course) -> None:
-        failed = self._send(course)
-        while not self._reply.calls:
-            done = zip(course.plan, self._made, strict=False)
-            request = replace(self._question.request, calls=tuple(replace(a, result=b.result) for a, b in done))
-            fresh = course.seen < len(self._made) or not (self._made or course.replans)
-            may_replan, note = course.replans < MAX_REPLANS and fresh, ""
-            if self._question.required:  # the client wants a call whatever has happened, and bounds its loop itself
-                if course.replans > MAX_REPLANS and not fresh:
-                    raise PlanError(f"the model gave no call that can be made: {failed.error if failed else 'none'}")
-                course = replace(course, replans=MAX_REPLANS)
-            elif failed:
-                if not (may_replan and self._reconsider(request, failed)):
-                    earlier = [Step(name=call.name, arguments=call.arguments, status="done") for call in self._made]
-                    return self._say(account([*earlier, failed]))
-            elif self._reply.text or not self._speak(request, may_replan).replan:
-                return None
+    def _follow(self, course: Course) -> None:
+        failed, required = self._send(course), self._question.required
+        if self._reply.calls:
+            return
+        request = replace(self._question.request, calls=tuple(course.so_far(self._made)))
+        may_replan = course.replans < MAX_REPLANS
+        if not (failed or required or self._speak(request, may_replan).replan):
+            return
+        # A client that requires a call gets one whatever has happened, and bounds its loop itself.
+        if required or not failed or (may_replan and self._reconsider(request, failed)):
+            known = len(request.calls)
+            while known and has_failed(request.calls[known - 1]):  # so that the planner sees these as still to do
+                known -= 1
             note = f"{spoken(failed)} failed: {failed.error}" if failed else self._reply.text
-            calls = self._plan(request.calls, note)
-            course = _Course([*course.plan[: len(self._made)], *calls], course.replans + 1, len(self._made))
-            failed = self._send(course) or (None if calls else failed)
-        return None
+            calls = self._plan(request.calls[:known], required or not failed, note)
+            failed = self._send(course.replanned(len(request.calls), known, calls)) or failed
+        if failed and not self._reply.calls:
+            if required:
+                raise PlanError(f"the model's call of {failed.name} cannot be made: {failed.error}")
+            self._say(" " * bool(self._reply.text) + account([*steps_of(self._made), failed]))
 
-    def _send(self, course: _Course) -> Step | None:
-        """Adds the calls that are ready to the reply. Gives the next call if it cannot be made."""
-        question, made, ready = self._question, self._made, list[Call]()
-        assert self._toolset
-        results, needs = [call.result for call in made], dependencies(course.plan)
-        for index in range(len(made), len(course.plan)):
-            if (ready and question.single) or any(needed >= len(made) for needed in needs[index]):
-                break
-            call = course.plan[index]
-            try:
-                arguments = resolve(call, [*results, *[None] * len(ready)])
-                fault = self._fault(call.name, arguments, course)
-            except UnresolvedError as error:
-                arguments, fault = call.arguments, str(error)
-            if fault and not ready:
-                return Step(name=call.name, arguments=arguments, status="failed", error=fault)
-            if fault:
-                break
-            ready.append(Call(call.name, arguments))
-        self._reply.calls = [(f"call_{secrets.token_hex(12)}", call) for call in ready]
+    def _send(self, course: Course) -> Step | None:
+        """Puts the calls that are ready into the reply. Gives the failure that keeps it from having any."""
+        ready, failed = course.ready(self._made, self._fault, may_repeat=self._question.required)
+        self._reply.calls = [(f"call_{secrets.token_hex(12)}", call) for call in ready[: self._question.most_calls]]
         if ready:
             courses = self._responder.courses
-            courses[self._key(self._reply.calls[-1][0])] = replace(
-                course, plan=[Call(c.name, c.arguments) for c in course.plan]
-            )
+            courses[self._key(self._reply.calls[-1][0])] = course
             if len(courses) > _MAX_COURSES:
                 courses.popitem(last=False)
-        return None
+        return failed
 
-    def _fault(self, name: str, arguments: dict[str, object], course: _Course) -> str | None:
+    def _fault(self, call: Call) -> str | None:
         assert self._toolset
-        if fault := self._toolset.checker.examine(Call(name, encode(arguments, 0)), 0):
-            return fault.message
-        # Only the client knows whether a call took effect, so a replan repeats none, unless the client demands a call.
-        earlier = [] if self._question.required else self._made[: course.seen]
-        if fingerprint_of(name, arguments) in {
-            fingerprint_of(call.name, resolve(call, [None] * n)) for n, call in enumerate(earlier)
-        }:
-            return "it has been called with these arguments already"
-        return self._planner.facts.lists.fault(name, arguments)
+        fault = self._toolset.checker.examine(Call(call.name, encode(call.arguments, 0)), 0)
+        return fault.message if fault else self._planner.facts.lists.fault(call.name, call.arguments)
 
-    def _plan(self, made: Sequence[Call], note: str = "") -> list[Call]:
+    def _plan(self, made: Sequence[Call], required: bool, note: str = "") -> list[Call]:
         question, planner = self._question, self._planner
         request = replace(question.request, context="\n".join(filter(None, [question.request.context, note])))
-        limit = question.max_tokens and min(question.max_tokens, planner.max_tokens)
         terms = Terms(
-            toolset=self._toolset,
+            toolset=self._toolset if required == question.required else planner.toolsets.of(question.tools, required),
             made=made,
             single=question.named,
             keep=True,
             sampling=question.sampling,
-            max_tokens=limit,
+            max_tokens=question.max_tokens and min(question.max_tokens, planner.max_tokens),
         )
         plan = planner.plan(request, planner.drafting, terms=terms)
         self._reply.count(plan.stats)
