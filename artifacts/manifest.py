@@ -181,6 +181,7 @@ class Arbitration(Struct, frozen=True):
     system: str
     template: Template  # the model's own, whatever the planner's frame
     tag: str  # with which a reply asks for calls
+    verdicts: tuple[str, str]  # on a failure: the one that asks for a new plan, and the one that gives up
     kv: Blob | None  # of the system message
     occasions: dict[Literal["acted", "found", "failed", "unserved"], Occasion]
     answers: tuple[tuple[str, str], ...]  # each a tool and what the model said of a call of it, for drafts

@@ -12,7 +12,7 @@ from msgspec import structs
 from agentx.artifacts.manifest import Arbitration, Blob, Occasion, Template
 from agentx.artifacts.records import READS, Tool, Trace
 from agentx.compiler.precompute import Shelf
-from agentx.runtime.arbiter.arbiter import GIVE_UP, TEXT
+from agentx.runtime.arbiter.arbiter import TEXT
 from agentx.runtime.arbiter.prefixes import Scene
 from agentx.runtime.arbiter.reports import report
 from agentx.runtime.decoding import decode
@@ -22,6 +22,7 @@ from agentx.runtime.prefixes import prefill
 from agentx.runtime.steering import Steering
 
 _TAG = "<call>"
+_RETRY, _GIVE_UP = "temporary", "permanent"  # asked whether to try again, a small model always says yes
 _SYSTEM = "You are a helpful assistant."
 _MAX_REHEARSALS = 24  # tools
 _MAX_QUESTION, _MAX_ANSWER = 96, 24  # tokens of a rehearsal
@@ -44,7 +45,7 @@ _FOUND = (
         "list parcels (this week): id: p7, item: boots, day: Monday; id: p9, item: lamp, day: Friday",
         "The boots come on Monday, and the lamp on Friday.",
     ),
-    ("Renew my bus pass.\nrenew pass: error: busy, try again", f"The service was busy, so I will try again. {_TAG}"),
+    ("Renew my bus pass.\nrenew pass: error: busy, try again", f"The service was busy, so I will try again: {_TAG}"),
     ("call me a taxi\nbook taxi: Error: account is closed", "That failed, because the account is closed."),
     (
         "What is the price of the blue kettle?\nget product (blue kettle): id: 31, colour: blue, price: 24 euros",
@@ -61,13 +62,13 @@ _FOUND = (
     ),
 )
 _FAILED = (
-    ("ring the florist\nlook up (florist): error: there is no entry named florist", GIVE_UP),
-    ("Renew my bus pass.\nrenew pass: error: the service is busy, try again", _TAG),
-    ("open the vault\nunlock (vault): error: permission denied", GIVE_UP),
-    ("track my first parcel\ntrack parcel: error: $1.id is not in the result, which has items", _TAG),
-    ("play the sea shanties\nfind album (sea shanties): error: not found", GIVE_UP),
-    ("what is a krone worth\nexchange rate (krone): error: temporary network failure", _TAG),
-    ("where is my blue bike\nfind item (blue bike): error: no item matches blue bike", GIVE_UP),
+    ("ring the florist\nlook up (florist): error: there is no entry named florist", _GIVE_UP),
+    ("Renew my bus pass.\nrenew pass: error: the service is busy, try again", _RETRY),
+    ("open the vault\nunlock (vault): error: permission denied", _GIVE_UP),
+    ("track my first parcel\ntrack parcel: error: $1.id is not in the result, which has items", _RETRY),
+    ("play the sea shanties\nfind album (sea shanties): error: not found", _GIVE_UP),
+    ("what is a krone worth\nexchange rate (krone): error: temporary network failure", _RETRY),
+    ("where is my blue bike\nfind item (blue bike): error: no item matches blue bike", _GIVE_UP),
 )
 _UNSERVED = (
     ("Water the roses.", "Sorry, I have no tool for that."),
@@ -80,16 +81,16 @@ _UNSERVED = (
 
 
 def word_arbiter(instructions: str, chat: Template, terse: Template) -> Arbitration:
-    follows = "Each request is followed by"
     acted = "These tool calls have been made. Say in one short sentence what they did."
-    found = f"{follows} tool calls and their results. Answer briefly from the results alone."
-    failed = f"{follows} a tool call that failed. Reply {_TAG} if another try could work, and else {GIVE_UP}."
+    found = "Each request is followed by tool calls and their results. Answer briefly from the results alone."
+    failed = f"Each error is {_RETRY} or {_GIVE_UP}. Say which."
     unserved = "No tool fits these requests, so you can do nothing but talk. Be brief."
     more = f"If a tool must still be called, end with {_TAG}"
     return Arbitration(
         system=instructions or _SYSTEM,
         template=chat,
         tag=_TAG,
+        verdicts=(_RETRY, _GIVE_UP),
         kv=None,
         occasions={
             "acted": Occasion(acted, _ACTED, terse, None),

@@ -60,7 +60,7 @@ class Briefer:
             forecast = Forecast(self.prior, shown.request, selection.chances, neighbours(knowledge.examples, nearness))
         cards: list[list[int]] = []
         if toolset:
-            matches = Matches([toolset.tools[name] for name in toolset.cards], request.request)
+            matches = Matches(list(toolset.tools.values()) if toolset.cards else [], request.request)
             cards = [toolset.cards[name] for name in sorted(toolset.cards, key=matches.of)[-_MAX_CARDS:]]
             gleaner = Gleaner(shown.request, partial(rarity_by_token, tokenizer)) if cards else None
             if forecast:

@@ -26,7 +26,6 @@ from agentx.runtime.planner import Planner
 from agentx.runtime.plans import Stats
 from agentx.runtime.steering import Steering
 
-GIVE_UP = "stop"
 TEXT = r"/\S(?s:.*)/"
 _RESULT_TOKENS = 600  # of all results: each costs a CPU as much as a token of the request
 _MIN_ROOM = 16  # tokens that a prompt must leave for the reply
@@ -50,7 +49,8 @@ class Arbiter:
         tag = json.dumps(stored.tag)
         self._free = Grammar(vocabulary, f"start: {TEXT}")
         self._final = Grammar(vocabulary, f"start: TEXT\nTEXT: {TEXT} & ~(/(?s:.*)/ {tag} /(?s:.*)/)")
-        self._either = Grammar(vocabulary, f'start: "{GIVE_UP}" | {tag}')
+        self._either = Grammar(vocabulary, f"start: {' | '.join(map(json.dumps, stored.verdicts))}")
+        self._retry = stored.verdicts[0]
         shown = [(name, reply) for name, each in stored.occasions.items() for _, reply in each.examples]
         self._topics = [topic for topic, _ in (*shown, *stored.answers)]  # of each known reply: an occasion or a tool
         self._index = suffix_index(self._tokenizer.text(reply) for _, reply in (*shown, *stored.answers))
@@ -77,7 +77,7 @@ class Arbiter:
     def reconsider(self, request: Trace, failed: Call, error: str) -> Verdict:
         """Whether a failure is worth another plan. A small model would say that all went well, so it says no more."""
         began, asked = perf_counter(), Trace(request.request, (Call(failed.name, failed.arguments),))
-        return self._speak("failed", asked, {0: f"error: {plain(error)}"}, self._either, self._tag, _USUAL, began)
+        return self._speak("failed", asked, {0: f"error: {plain(error)}"}, self._either, self._retry, _USUAL, began)
 
     def _speak(
         self,

@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,9 @@ from agentx.runtime.toolsets import Toolset
 _STEM = 5  # characters
 _DESCRIBED = 0.4  # the worth of a description's word, where a name's has 1
 _SHARPNESS = 3.0  # of a new tool's share in its match
-_UNMATCHED = 0.3  # the share of the empty plan that goes to new tools, for the model to judge
+_UNMATCHED = 0.15  # the share of the empty plan that goes to new tools, for the model to judge
 _LEAST = 0.02
+_MAX_SUMMARY = 300  # characters
 # Words that say nothing of a tool. Those of other languages count, and mostly for all tools alike.
 _EMPTY = set(
     "a an and any are at be by can do for from get how i in is it me my of on or please set that the this to up "  # noqa: SIM905
@@ -112,7 +114,9 @@ class Offer:
         matches = np.array([self._matches.of(self._names[label], reading.used) for label in self._new])
         pull = 1 - math.exp(-(float(matches.max()) ** 2))
         # A forecast always expects a first call, also of a request that a new tool has served.
-        trust = wanted if called and not reading.inner.calls else 1.0
+        trust = 1.0
+        if called and not reading.inner.calls:
+            trust = wanted * max(_LEAST, min(1.0, sum(self._matches.of(name, reading.used) for name in self._offered)))
         share = pull / (pull + wanted + (1.0 if called else _LEAST))
         going = {label: chance * trust * (1 - share) for label, chance in going.items()}
         share += 0.0 if called else _UNMATCHED * max(0.0, 1 - share - sum(going.values()))
@@ -121,5 +125,9 @@ class Offer:
 
 
 def _worths(tool: Tool) -> dict[str, float]:
-    named = stems(" ".join(words_of(tool.name)))
-    return dict.fromkeys(stems(tool.summary), _DESCRIBED) | dict.fromkeys(named, 1.0)
+    return _worths_of(tool.name, tool.summary[:_MAX_SUMMARY])
+
+
+@lru_cache(2048)
+def _worths_of(name: str, summary: str) -> dict[str, float]:
+    return dict.fromkeys(stems(summary), _DESCRIBED) | dict.fromkeys(stems(" ".join(words_of(name))), 1.0)

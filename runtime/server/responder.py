@@ -95,7 +95,7 @@ class _Turn:
         if self._reply.calls:
             return
         request = replace(self._question.request, calls=tuple(course.so_far(self._made)))
-        may_replan = course.replans < MAX_REPLANS
+        may_replan = course.replans < MAX_REPLANS and (not failed or steps_of(self._made).count(failed) < 2)
         if not (failed or required or self._speak(request, may_replan).replan):
             return
         # A client that requires a call gets one whatever has happened, and bounds its loop itself.
