@@ -46,6 +46,14 @@ class Signature:
         is_open = top.get("additionalProperties", False) is not False or bool(top.get("patternProperties"))
         return cls(schema, named_properties(top, schema), frozenset(top.get("required", [])), is_open)
 
+    @property
+    def defaults(self) -> dict[str, Json]:
+        return {
+            key: each["default"]
+            for key, each in self.properties.items()
+            if isinstance(each, dict) and "default" in each
+        }
+
 
 def clean(schema: Json) -> Json:
     """The schema in draft 2020-12's words: OpenAPI's `nullable`, older drafts' spellings and usual slips are mended."""

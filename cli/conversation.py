@@ -1,9 +1,11 @@
 """`run` at a terminal. Answers go to standard output, and all else to standard error."""
 
 import json
+import os
+import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import redirect_stdout, suppress
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 
 from agentx.artifacts.errors import InputError, PlanError
 from agentx.artifacts.records import Call
@@ -16,7 +18,19 @@ _SHOWN = 200  # characters of a result
 class Terminal:
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
-        self.is_attended = bool(sys.stdin) and sys.stdin.isatty()
+        self._out, self.is_attended = sys.stdout, bool(sys.stdin) and sys.stdin.isatty()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """What tools and their child processes print goes to standard error. SIGTERM unwinds, so servers are ended."""
+        with ExitStack() as stack:
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, lambda *_: sys.exit(143)))
+            if sys.stdout is sys.__stdout__ and not os.isatty(1):
+                self._out = stack.enter_context(open(os.dup(1), "w", encoding=self._out.encoding))  # noqa: PTH123
+                os.dup2(2, 1)  # for good, since a tool that timed out may print at any time
+            elif not sys.stdout.isatty():
+                stack.enter_context(redirect_stdout(sys.stderr))
+            yield
 
     def requests(self) -> Iterator[str]:
         if self.is_attended:
@@ -30,13 +44,17 @@ class Terminal:
     def serve(self, request: str, send: Callable[[str], Run]) -> int:
         """Gives the exit status."""
         try:
-            with redirect_stdout(sys.stderr):  # what tools print
-                run = send(request)
+            run = send(request)
         except (InputError, PlanError) as error:
             if self._as_json:
-                print_json({"request": request, "error": str(error)})
+                with redirect_stdout(self._out):
+                    print_json({"request": request, "error": str(error)})
             complain("error", str(error))
             return 2
+        with redirect_stdout(self._out):
+            return self._show(run)
+
+    def _show(self, run: Run) -> int:
         if self._as_json:
             print_json(run.to_json())
         elif run.outcome == "planned":
@@ -52,7 +70,7 @@ class Terminal:
         return (self._ask(safe(f"Run {call_text(call)}? [y/N] ")) or "").strip().lower() in ("y", "yes")
 
     def show_step(self, step: Step) -> None:
-        if not self._as_json:
+        if not self._as_json or step.status == "unknown":  # an interrupted run has no other report
             result = "" if step.result is None else json.dumps(step.result, ensure_ascii=False)
             said = " ".join((step.error or result).split())
             ending = f": {said[:_SHOWN]}{'...' * (len(said) > _SHOWN)}" if said else ""

@@ -51,6 +51,7 @@ def run(
         on_step=terminal.show_step,
     )
     with (
+        terminal.held(),
         Agent(planner_of(folder, context, threads, context_size)) as agent,
         Toolbox(module or [], mcp=servers) as tools,
     ):

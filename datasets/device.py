@@ -26,7 +26,7 @@ def read_facts(paths: Sequence[Path]) -> DeviceFacts:
         text = read_text(path)
         if {".json", ".yaml", ".yml"}.intersection(suffix.lower() for suffix in path.suffixes[-2:]):
             records = read_records(path)
-        elif text.lstrip().startswith("{"):
+        elif text.lstrip().startswith("{") and path.suffix.lower() not in (".txt", ".md"):
             records = json_records(str(path), iter([text]))
         else:
             texts.append(text.strip())

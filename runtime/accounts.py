@@ -1,6 +1,7 @@
 """What the agent says when it has not done what was asked. No model words it, so it is true."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 
 from agentx.artifacts.records import Call
@@ -14,7 +15,8 @@ def account(steps: Sequence[Step], cause: str = "") -> str:
     troubles = dict.fromkeys(
         f"{step.name} {_VERBS[step.status]}: {step.error}" for step in steps if step.status in _VERBS
     )
-    done = [spoken(step) for step in steps if step.status == "done"]
+    counts = Counter(spoken(step) for step in steps if step.status == "done")
+    done = [text if count == 1 else f"{text} {count} times" for text, count in counts.items()]
     skipped = dict.fromkeys(step.name for step in steps if step.status == "skipped")
     parts = ["I could not finish", *troubles, cause]
     parts += [f"Done: {', '.join(done)}" if done else "", f"Not run: {', '.join(skipped)}" if skipped else ""]

@@ -39,7 +39,7 @@ class Options:
             raise InputError(f"the timeout must be a number of seconds over 0, not {self.timeout}")
         if not 0 <= self.min_confidence <= 1:
             raise InputError(f"the least confidence must be from 0 to 1, not {self.min_confidence}")
-        if self.log is not None:
+        if self.log is not None and not self.dry_run:
             log.append(Path(self.log), None)
 
 
@@ -55,7 +55,7 @@ class Chat:
             if names := [name for name in toolset.cards if name not in shared.announced]:
                 shared.announced.update(names)
                 _announce(names)
-            allow = [options.allow] if isinstance(options.allow, str) else options.allow
+            allow = [options.allow] if isinstance(options.allow, str) else options.allow or ()
             permissions = Permissions(allow, options.consent)
             self._executor = Executor(tools, planner.facts.lists, permissions, options.timeout, options.on_step)
         self._mind = SharedMind(shared, toolset, keep=lasts)

@@ -2,7 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from hashlib import blake2b
 
 from agentx.artifacts import references
@@ -14,24 +16,35 @@ from agentx.artifacts.references import Reference
 _SHOWN_KEYS = 8
 
 
-class UnresolvedError(Exception):
-    """A reference points at a part that its result lacks."""
+def resolve(
+    call: Call, results: Sequence[Json], fault_of: Callable[[Call], str | None] = lambda _: None
+) -> tuple[dict[str, Json], str | None]:
+    """The arguments as a tool gets them, given a result for each earlier call, and what is wrong with them.
 
+    Many results come as text, so "180" is read as a number where it does not fit as it is.
+    """
 
-def resolve(call: Call, results: Sequence[Json]) -> dict[str, Json]:
-    """The arguments as a tool gets them, given a result for each earlier call."""
-
-    def part(reference: Reference) -> Json:
+    def part(reference: Reference, parse: bool) -> Json:
         result = results[reference.call - 1]
         try:
-            result = parse_loosely(result) if reference.path and isinstance(result, str) else result
-            return reference.within(result)
-        except (LookupError, InputError):
+            return reference.within(structured_result(result) if reference.path or parse else result)
+        except LookupError:
             keys = f", which has {', '.join([*result][:_SHOWN_KEYS])}" if result and isinstance(result, dict) else ""
-            raise UnresolvedError(f"{reference!r} is not in the result{keys[:200]}") from None
+            raise LookupError(f"{reference!r} is not in the result{keys[:200]}") from None
 
-    arguments: dict[str, Json] = references.decode(call.arguments, len(results), part)
-    return arguments
+    try:
+        plain, parsed = (references.decode(call.arguments, len(results), partial(part, parse=p)) for p in (False, True))
+    except LookupError as error:
+        return call.arguments, str(error)
+    if (fault := fault_of(Call(call.name, plain))) and (parsed == plain or fault_of(Call(call.name, parsed))):
+        return plain, f"its arguments are not valid: {fault}"
+    return parsed if fault else plain, None
+
+
+def structured_result(result: Json) -> Json:
+    with suppress(InputError):
+        return parse_loosely(result) if isinstance(result, str) else result
+    return result
 
 
 class Ledger:
@@ -39,47 +52,50 @@ class Ledger:
 
     def __init__(self) -> None:
         self.made: list[Call] = []  # the calls that succeeded, with their results. References count these alone
-        self._effects: dict[bytes, int] = {}  # each one's index, by its name and resolved arguments
-        self._owed = Counter[bytes]()  # the calls that were planned and have not succeeded, by their shapes
-
-    def repeats(self, plan: Sequence[Call], index: int, arguments: Mapping[str, Json]) -> int | None:
-        """Which of `made` a call would do again, unless an earlier plan held it more often than it has been done."""
-        earlier = self._effects.get(fingerprint_of(plan[index].name, arguments))
-        if earlier is not None and self._owed[shape := self._shapes(plan)[index]] > 0:
-            self._owed[shape] -= 1
-            return None
-        return earlier
+        self._effects: dict[bytes, int] = {}  # each one's index, by its fingerprint
+        self._wanted: dict[bytes, int] = {}  # how often each shape stood in the first plan that had it
 
     def expect(self, plan: Sequence[Call]) -> None:
-        """Note a plan of which only a part is about to run."""
-        self._owed |= Counter(self._shapes(plan))
+        for shape, count in Counter(self._shapes(plan)[len(self.made) :]).items():
+            self._wanted.setdefault(shape, count)
 
-    def record(self, plan: Sequence[Call], done: Mapping[int, tuple[Json, Json]], same: Mapping[int, int]) -> None:
-        """`done` has the arguments and the result of each call that succeeded, and `same` what `repeats` said."""
-        shapes, start, paid = self._shapes(plan), len(self.made), Counter[bytes]()
+    def repeats(self, plan: Sequence[Call], index: int, fingerprint: bytes, done: Iterable[int]) -> int | None:
+        """Which of `made` a call would do again, unless its first plan held it more often than it has been done.
+
+        `done` are the calls of this plan that have succeeded.
+        """
+        if (earlier := self._effects.get(fingerprint)) is None:
+            return None
+        shapes, start = self._shapes(plan), len(self.made)
+        shape = shapes[start + index]
+        count = sum(shapes[at] == shape for at in (*range(start), *(start + at for at in done)))
+        return None if 0 < count < self._wanted.get(shape, 0) else earlier
+
+    def record(self, plan: Sequence[Call], done: Mapping[int, tuple[bytes, Json]], same: Mapping[int, int]) -> None:
+        """`done` has the fingerprint and the result of each call that succeeded, and `same` what `repeats` said."""
+        start = len(self.made)
         places = {index: index for index in range(start)} | {start + index: at for index, at in same.items()}
-        for index, (arguments, result) in sorted(done.items()):
-            call, places[start + index] = plan[index], len(self.made)
-            moved = references.decode(
-                call.arguments, start + index, lambda r: Reference(places[r.call - 1] + 1, r.path)
-            )
-            if self._effects.setdefault(fingerprint_of(call.name, arguments), len(self.made)) >= start:
-                paid[shapes[index]] += 1
-            self.made.append(Call(call.name, references.encode(moved, len(self.made)), result))
-        left = Counter(shape for index, shape in enumerate(shapes) if index not in done and index not in same)
-        self._owed = (self._owed - paid) | left
+
+        def moved(found: Reference) -> Reference:
+            return Reference(places[found.call - 1] + 1, found.path)
+
+        for index, (fingerprint, result) in sorted(done.items()):
+            places[start + index] = len(self.made)
+            self._effects.setdefault(fingerprint, len(self.made))
+            arguments = references.decode(plan[index].arguments, start + index, moved)
+            self.made.append(Call(plan[index].name, references.encode(arguments, len(self.made)), result))
 
     def _shapes(self, plan: Sequence[Call]) -> list[bytes]:
-        """Of each call, with the shapes of those that it refers to: it is known before any result is."""
+        """Of `made` and then the plan. A shape has those of the calls that it refers to, so it needs no result."""
         shapes: list[bytes] = []
         for call in [*self.made, *plan]:
             arguments = references.decode(call.arguments, len(shapes), lambda r: [shapes[r.call - 1].hex(), r.path])
             shapes.append(fingerprint_of(call.name, arguments))
-        return shapes[len(self.made) :]
+        return shapes
 
 
-def fingerprint_of(name: str, arguments: Json) -> bytes:
-    """An argument that is null counts as absent, and 3.0 as 3."""
-    given = {key: value for key, value in arguments.items() if value is not None}
+def fingerprint_of(name: str, arguments: Json, defaults: Mapping[str, Json] | None = None) -> bytes:
+    """An argument that is null or at its default counts as absent, and 3.0 as 3."""
+    given = {key: value for key, value in arguments.items() if value not in (None, (defaults or {}).get(key))}
     whole = references.map_leaves(given, lambda v: int(v) if isinstance(v, float) and v.is_integer() else v)
     return blake2b(json.dumps([name, whole], sort_keys=True).encode(), digest_size=16).digest()

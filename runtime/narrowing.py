@@ -84,7 +84,7 @@ class Narrowing:
             return meant.pop()
         what, shown = key.replace("_", " "), json.dumps(value, ensure_ascii=False)[:MAX_CHARACTERS]
         if known and not meant:
-            raise UnlistedError(f"Which {what} do you mean? You did not name {shown}.")
+            raise UnlistedError(f"I cannot tell which {what} you mean. Is it {shown}?")
         near = sorted(map(str, meant)) or difflib.get_close_matches(str(value), sorted(map(str, listed.values)), 3, 0.7)
         question = f"Did you mean {' or '.join(near[:3])}?" if near else "Which one do you mean?"
         raise UnlistedError(f"I do not know the {what} {shown}. {question}")

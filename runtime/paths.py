@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import islice
 
-from agentx.artifacts.errors import InputError
-from agentx.artifacts.json_text import parse_loosely
 from agentx.artifacts.records import Call, Json
 from agentx.runtime.grammar import STRINGS
+from agentx.runtime.ledger import structured_result
 
 _MAX_PATHS = 2000  # of a result. References into one with more are left free
 _WRITTEN = re.compile(rb"\$([0-9]+)((?:[^\s,)}\]\[]|\[[0-9]*\]?)*)")
@@ -16,7 +14,7 @@ _WRITTEN = re.compile(rb"\$([0-9]+)((?:[^\s,)}\]\[]|\[[0-9]*\]?)*)")
 
 class Paths:
     def __init__(self, made: Sequence[Call]) -> None:
-        found = (list(islice(_paths(_structured(call.result), ""), _MAX_PATHS + 1)) for call in made)
+        found = (list(islice(_paths(structured_result(call.result), ""), _MAX_PATHS + 1)) for call in made)
         self._known = {number: paths for number, paths in enumerate(found, 1) if len(paths) <= _MAX_PATHS}
 
     def admits(self, text: bytes, piece: bytes) -> bool:
@@ -29,12 +27,6 @@ class Paths:
             if paths and not any(each.startswith(path) if is_open else each == path for each in paths):
                 return False
         return True
-
-
-def _structured(result: Json) -> Json:
-    with suppress(InputError):
-        return parse_loosely(result) if isinstance(result, str) else result
-    return result
 
 
 def _paths(value: Json, path: str) -> Iterator[bytes]:

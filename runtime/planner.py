@@ -49,6 +49,7 @@ class Terms:
 
 
 _USUAL = Terms()
+_NOTHING = Decoded("", 0, 0, 0.0)
 
 
 class Planner:
@@ -82,6 +83,7 @@ class Planner:
         self._forget()
         self.curve = costs.fastest(costs.cost_curves(model, weights, static, self._hold))
         self.engine = model.engine(context, self.curve.mode)
+        self.last_stats = _NOTHING.stats(0, 0, 0.0, 0.0)  # of the last prompt, for a plan that ended in an error
         self.drafting = self.new_drafting(drafters)
 
     def plan(
@@ -177,6 +179,7 @@ class Planner:
         brief = self.briefer.brief(request, special, self.facts.tokens, terms.keep)
         cached = self._loader.load(self.engine, brief, self.facts.tokens, cache, exact, again=bool(terms.made))
         restored, drafters = perf_counter(), brief.drafters
+        self.last_stats = _NOTHING.stats(len(brief.prompt.tokens), cached, restored, restored)
         if narrowing:
             drafters = {**drafters, "copy": lambda: FirstOf(narrowing, brief.drafters["copy"]())}
         speculation = drafting.start(brief.steering.votes, drafters) if drafting else None

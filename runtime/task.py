@@ -8,7 +8,8 @@ from time import perf_counter
 from typing import Protocol
 
 from agentx.artifacts.errors import PlanError, UnlistedError
-from agentx.artifacts.records import Call, Trace
+from agentx.artifacts.records import READS, Call, Trace
+from agentx.artifacts.references import dependencies
 from agentx.runtime.accounts import account, doubt, spoken
 from agentx.runtime.arbiter.arbiter import Verdict
 from agentx.runtime.ledger import Ledger
@@ -18,6 +19,7 @@ from agentx.runtime.steps import Outcome, Run, RunStats, Step
 
 MAX_REPLANS = 2
 _MAX_STEPS = 40  # of a stepwise task
+_MAX_POLLS = 3  # equal calls in a row with equal results
 
 
 class Mind(Protocol):
@@ -86,12 +88,13 @@ class Task:
         calls: Sequence[Call] = first.calls
         lacking = Counter[str]()  # the tools whose calls were planned and have not succeeded
         while True:
+            known, earlier = len(self._ledger.made), list(filter(self._reads, self._steps))
             steps, cause = self._carry_out(calls)
             for status in ("unknown", "refused"):  # neither is the agent's to try again
                 if any(step.status == status for step in steps):
                     return status, account(self._steps)
-            lacking -= Counter(step.name for step in steps if step.status == "done")
-            lacking |= Counter(step.name for step in steps if step.status in ("failed", "skipped"))
+            lacking -= Counter(step.name for step in steps if step.status == "done" and step not in earlier)
+            lacking |= self._lacking(calls, known, steps)
             failed = next((step for step in steps if step.status == "failed"), None)
             may_replan = self._replans < MAX_REPLANS and bool(calls) and not cause
             if failed and may_replan and self._steps.count(failed) == 1 and self._reconsider(failed):
@@ -108,19 +111,34 @@ class Task:
 
     def _carry_out(self, calls: Sequence[Call]) -> tuple[list[Step], str]:
         """The steps, and why the task ends here if no step says so."""
+        self._ledger.expect(calls)
         if not self._policy.stepwise:
             return self._execute(calls), ""
-        self._ledger.expect(calls)
-        steps: list[Step] = []
-        while calls and (not steps or steps[-1].status == "done"):
+        steps, wanted = list[Step](), Counter(call.name for call in calls)
+        while calls:
             if len(self._steps) >= _MAX_STEPS:
                 return steps, f"I stopped at the limit of {_MAX_STEPS} steps"
             steps += self._execute(calls[:1])
-            if steps[-1].status == "done":
-                following = self._plan(single=True)
-                if (calls := following.calls) and following.confidence < self._policy.min_confidence:
-                    return steps, f"I am not sure of the next step, {spoken(calls[0])}"
+            if (last := steps[-1]).status == "repeated" or steps[-_MAX_POLLS:].count(last) == _MAX_POLLS:
+                left = wanted - Counter(step.name for step in steps)
+                return steps, f"I began to repeat {last.name}, and never got to {', '.join(left)}" if left else ""
+            if last.status != "done":
+                break
+            following = self._plan(single=True)
+            if (calls := following.calls) and following.confidence < self._policy.min_confidence:
+                return steps, f"I am not sure of the next step, {spoken(calls[0])}"
         return steps, ""
+
+    def _lacking(self, calls: Sequence[Call], known: int, steps: Sequence[Step]) -> Counter[str]:
+        """The tools that a later plan must call for the task to be done. A lookup for another call is only a means."""
+        if self._policy.stepwise:  # the calls after the first were planned anew, so only their tools count
+            names = Counter(call.name for call in calls) - Counter(step.name for step in steps[:-1])
+            return names | Counter([steps[-1].name]) if steps and steps[-1].status == "failed" else Counter()
+        used = set().union(*dependencies([*self._ledger.made[:known], *calls]))
+        means = [at in used and self._reads(step) for at, step in enumerate(steps, known)]
+        return Counter(
+            s.name for s, mean in zip(steps, means, strict=True) if s.status in ("failed", "skipped") and not mean
+        )
 
     def _plan(self, note: str = "", single: bool = False) -> Plan:
         request = replace(self._so_far(), context="\n".join(filter(None, [self._request.context, note])))
@@ -140,6 +158,9 @@ class Task:
     def _reconsider(self, failed: Step) -> bool:
         with self._timed("answer"):
             return self._mind.reconsider(self._so_far(), Call(failed.name, failed.arguments), failed.error).replan
+
+    def _reads(self, step: Step) -> bool:
+        return self._executor.tools[step.name].tool.effect == READS
 
     def _so_far(self) -> Trace:
         return replace(self._request, calls=tuple(self._ledger.made))

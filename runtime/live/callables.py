@@ -2,14 +2,15 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from agentx.artifacts.json_text import MAX_DEPTH
 from agentx.artifacts.records import Json, Tool
 
 _MAX_ERROR = 1000  # characters
+_MAX_BITS = 8000  # Python refuses to write integers that are much longer
 _DEPTH = MAX_DEPTH - 8  # of a result, so that a log's line stays readable
 
 
@@ -31,6 +32,7 @@ class Live:
     source: str = ""  # its server or module
     foreign: bool = False  # whether another program runs it, so that it needs a mark to count as safe
     takes_any: bool = False  # whether it takes arguments that its schema does not name
+    defaults: Mapping[str, Json] = field(default_factory=dict)
 
 
 def as_text(text: str) -> str:
@@ -46,6 +48,8 @@ def as_json(value: Json, depth: int = _DEPTH) -> Json:
         return {as_text(str(key)): as_json(item, depth - 1) for key, item in value.items()}
     if isinstance(value, list):
         return [as_json(item, depth - 1) for item in value]
+    if isinstance(value, int) and value.bit_length() > _MAX_BITS:
+        return "a number too large to show"
     if isinstance(value, float) and not math.isfinite(value):
         return json.dumps(value)
     return as_text(value) if isinstance(value, str) else value

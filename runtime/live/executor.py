@@ -9,7 +9,7 @@ from time import monotonic
 from agentx.artifacts import references
 from agentx.artifacts.records import DESTROYS, READS, Call, Json
 from agentx.artifacts.validation import CallChecker
-from agentx.runtime.ledger import Ledger, UnresolvedError, resolve
+from agentx.runtime.ledger import Ledger, fingerprint_of, resolve
 from agentx.runtime.lists import Lists
 from agentx.runtime.live.callables import Live, ToolError, UnknownOutcomeError
 from agentx.runtime.steps import Status, Step
@@ -66,9 +66,11 @@ class _Execution:
                 self._finish([] if self._reads(index) else [index])
             self._finish(list(self._running))
         finally:
-            for future, _, _ in self._running.values():
-                future.cancel()
-        done = {at: (step.arguments, step.result) for at, step in self._steps.items() if step.status == "done"}
+            for index, (future, arguments, _) in self._running.items():
+                if index not in self._steps:
+                    future.cancel()
+                    self._end(index, arguments, "unknown", error="it was interrupted")
+        done = {at: (self._fingerprint(step.name, step.arguments), step.result) for at, step in self._done().items()}
         self._ledger.record(self._plan, done, self._same)
         return [self._steps[index] for index in range(len(self._plan))]
 
@@ -78,14 +80,11 @@ class _Execution:
             cause = "needs the result of" if blocker in needed else "must follow"
             return self._end(index, call.arguments, "skipped", error=f"it {cause} {self._plan[blocker].name}")
         earlier = [self._steps[at].result if at in self._steps else None for at in range(index)]
-        try:
-            arguments = resolve(call, [*(made.result for made in self._ledger.made), *earlier])
-        except UnresolvedError as error:
-            return self._end(index, call.arguments, "failed", error=str(error))
-        fault = self._checker.examine(Call(call.name, references.encode(arguments, 0)), 0)
-        if message := fault.message if fault else executor.lists.fault(call.name, arguments):
-            return self._end(index, arguments, "failed", error=f"its arguments are not valid: {message}")
-        if not self._reads(index) and (same := self._ledger.repeats(self._plan, index, arguments)) is not None:
+        arguments, fault = resolve(call, [*(made.result for made in self._ledger.made), *earlier], self._fault)
+        if fault:
+            return self._end(index, arguments, "failed", error=fault)
+        same = self._ledger.repeats(self._plan, index, self._fingerprint(call.name, arguments), self._done())
+        if same is not None and not self._reads(index):
             self._same[index] = same
             return self._end(index, arguments, "repeated", self._ledger.made[same].result)
         live = executor.tools[call.name]
@@ -123,6 +122,15 @@ class _Execution:
         self._steps[index] = step
         if self._executor.on_step:
             self._executor.on_step(step)
+
+    def _fault(self, call: Call) -> str | None:
+        return self._executor.lists.fault_of(call, self._checker)
+
+    def _fingerprint(self, name: str, arguments: dict[str, Json]) -> bytes:
+        return fingerprint_of(name, arguments, self._executor.tools[name].defaults)
+
+    def _done(self) -> dict[int, Step]:
+        return {index: step for index, step in self._steps.items() if step.status == "done"}
 
     def _reads(self, index: int) -> bool:
         return self._executor.tools[self._plan[index].name].tool.effect == READS

@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from copy import deepcopy
@@ -32,7 +32,11 @@ def _start(function: Function, arguments: dict[str, Json]) -> "Future[Json]":
 
 def _calling(function: Function, arguments: dict[str, Json]) -> Json:
     with _as_tool_error():
-        result = _call(function, arguments)
+        try:
+            result = _call(function, arguments)
+        except asyncio.CancelledError:
+            raise ToolError("it was cancelled") from None
+    result = _gathered(result) if inspect.isasyncgen(result) else result
     if inspect.isawaitable(result):  # of an async function inside a plain decorator
         return on_loop(_awaited(result)).result()
     with _as_tool_error():
@@ -53,6 +57,10 @@ async def _awaited(pending: Awaitable[Any]) -> Json:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             raise ToolError("it was cancelled") from None
+
+
+async def _gathered(items: AsyncIterator[Any]) -> list[Any]:
+    return [item async for item in items]
 
 
 def _call(function: Function, arguments: dict[str, Json]) -> Any:
@@ -77,7 +85,7 @@ def _call(function: Function, arguments: dict[str, Json]) -> Any:
 def _as_json(result: Any) -> Json:
     """The call has taken effect, so a result that JSON cannot hold is no failure."""
     try:
-        return as_json(to_jsonable_python(result, fallback=_plain, bytes_mode="base64"))
+        return as_json(to_jsonable_python(result, fallback=_plain))
     except (ValueError, RecursionError):
         return as_json(result if isinstance(result, str) else ascii(result))
 
@@ -85,7 +93,10 @@ def _as_json(result: Any) -> Json:
 def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return value.tolist()
-    return dict(value) if hasattr(value, "keys") else str(value)
+    if hasattr(value, "keys"):
+        return dict(value)
+    fields = {key: item for key, item in getattr(value, "__dict__", {}).items() if not key.startswith("_")}
+    return fields if fields and " object at 0x" in str(value) else str(value)
 
 
 @contextmanager
@@ -95,5 +106,7 @@ def _as_tool_error() -> Iterator[None]:
     except (ToolError, asyncio.CancelledError):
         raise
     except BaseException as error:  # a tool's sys.exit() ends the call, not the agent
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
         telling = str(error) and not isinstance(error, KeyError | SystemExit)
         raise ToolError(str(error) if telling else f"{type(error).__name__}: {error}".rstrip(": ")) from None

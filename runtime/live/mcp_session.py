@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
+from time import monotonic
 
 from mcp import Client, MCPError, types
 
@@ -18,17 +19,19 @@ from agentx.runtime.live.servers import Server
 from agentx.runtime.live.threads import on_loop
 
 _CLOSE_SECONDS = 10
+_QUIET_SECONDS, _PROBE_SECONDS = 0.5, 5
 _LOST = (types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT)
 
 
 class Session:
-    """A server that has died is started again for the next call. The call that it died in is not made again."""
+    """A server that has died or hangs is started again for the next call. No call is ever made again."""
 
     def __init__(self, server: Server) -> None:
         self._server, self._log = server, tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
         self._holder: asyncio.Task[None] | None = None
         self._ready: asyncio.Future[Client] | None = None
         self._closing, self._lost = asyncio.Event(), False
+        self._calls, self._heard = 0, monotonic()  # those under way, and when the last one ended well
         self._holders: list[asyncio.Task[None]] = []
         self.listed: Future[tuple[str, list[Tool]]] = on_loop(self._list())
 
@@ -45,15 +48,26 @@ class Session:
             raise InputError(f"{self._server.label} gave no list of tools: {self._explain(error)}") from None
 
     def _start(self, name: str, arguments: dict[str, Json]) -> "Future[Json]":
-        return on_loop(self._call(name, arguments))
+        return on_loop(self._counted(name, arguments))
+
+    async def _counted(self, name: str, arguments: dict[str, Json]) -> Json:
+        self._calls += 1
+        try:
+            return await self._call(name, arguments)
+        finally:
+            self._calls -= 1
 
     async def _call(self, name: str, arguments: dict[str, Json]) -> Json:
         try:
+            await self._probe()
+            self._log.truncate(0)  # so that its last words are about this call
             client = await self._client()
         except Exception as error:
             raise ToolError(f"{self._server.label} cannot be reached: {self._explain(error)}") from None
         try:
+            self._heard = 0.0
             result = await client.call_tool(name, arguments)
+            self._heard = monotonic()
         except Exception as error:
             if isinstance(error, MCPError) and error.code not in _LOST:
                 raise ToolError(self._server.masked(error.message)) from None
@@ -62,6 +76,16 @@ class Session:
         if result.is_error:
             raise ToolError(self._server.masked("\n".join(map(_text_of, result.content))))
         return as_json(_value_of(result))
+
+    async def _probe(self) -> None:
+        """A call into a dead connection would have an unknown outcome, and a question that changes nothing has none."""
+        if self._lost or self._calls > 1 or monotonic() - self._heard < _QUIET_SECONDS:
+            return
+        try:
+            async with asyncio.timeout(_PROBE_SECONDS):
+                await (await self._client()).session.list_tools()
+        except Exception as error:
+            self._lost = not isinstance(error, MCPError) or error.code in _LOST
 
     async def _client(self) -> Client:
         if not (self._holder and self._ready) or self._holder.done() or self._lost:
@@ -95,7 +119,10 @@ class Session:
 def close_all(sessions: Sequence[Session]) -> None:
     for session in sessions:
         session.listed.cancel()
-    wait([on_loop(session._close()) for session in sessions], _CLOSE_SECONDS)
+    closing, deadline = [on_loop(session._close()) for session in sessions], monotonic() + _CLOSE_SECONDS
+    while monotonic() < deadline and not all(future.done() for future in closing):
+        with suppress(KeyboardInterrupt):  # which would leave the servers running
+            wait(closing, deadline - monotonic())
 
 
 def _value_of(result: types.CallToolResult) -> Json:

@@ -5,6 +5,7 @@ import contextvars
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from contextlib import closing
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -33,7 +34,15 @@ def on_loop(work: Coroutine[Any, Any, _Result]) -> "Future[_Result]":
         if not _loops:
             _loops.append(asyncio.new_event_loop())
             threading.Thread(target=_loops[0].run_forever, name="agentx-loop", daemon=True).start()
-    return asyncio.run_coroutine_threadsafe(work, _loops[0])
+    return asyncio.run_coroutine_threadsafe(_unless_cancelled(work), _loops[0])
+
+
+async def _unless_cancelled(work: Coroutine[Any, Any, _Result]) -> _Result:
+    """A call that timed out while another blocked the loop must not start afterwards."""
+    with closing(work):
+        await asyncio.sleep(0)
+        await asyncio.sleep(0)  # the cancellation reaches a task one round after its start
+        return await work
 
 
 class _Worker:
@@ -42,6 +51,7 @@ class _Worker:
         threading.Thread(target=self._work, name="agentx-tool", daemon=True).start()
 
     def _work(self) -> None:
+        asyncio.set_event_loop(asyncio.new_event_loop())  # as a main thread has one for the asking
         while True:
             work, future = self.jobs.get()
             try:

@@ -13,6 +13,7 @@ from agentx.artifacts.errors import InputError
 from agentx.artifacts.naming import plain_name, qualify
 from agentx.artifacts.records import DESTROYS, Json, Tool
 from agentx.artifacts.schemas import Signature
+from agentx.artifacts.validation import check_tool
 from agentx.runtime.live.callables import Live
 from agentx.runtime.live.servers import Server, server_from_text, servers_in
 from agentx.runtime.live.threads import in_thread
@@ -79,10 +80,10 @@ def bind(toolbox: Toolbox, stored: Sequence[Tool], left_out: Sequence[str]) -> d
     for live, name in zip(lives, qualify([(live.source, live.tool.name) for live in lives]), strict=True):
         qualified = f"{plain_name(live.source)}_{live.tool.name}"
         name = qualified if name not in known and qualified in known else name
-        if name in known:
-            bound[name] = replace(live, tool=_merged(live, known[name]))
-        elif name not in left_out:
-            bound[name] = replace(live, tool=replace(live.tool, name=name))
+        if name in known or name not in left_out:
+            check_tool(live.tool)
+            tool = _merged(live, known[name]) if name in known else replace(live.tool, name=name)
+            bound[name] = replace(live, tool=tool, defaults=Signature.of(live.tool).defaults)
     if not bound:
         raise InputError("the bundle's build left out all of these tools")
     return bound

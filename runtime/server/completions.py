@@ -22,7 +22,12 @@ class Completion:
 
     def whole(self, reply: Reply) -> dict[str, Json]:
         calls = {"tool_calls": [_call(*each) for each in reply.calls]} if reply.calls else {}
-        message = {"role": "assistant", "content": reply.text or (None if calls else ""), "refusal": None, **calls}
+        message = {
+            "role": "assistant",
+            "content": reply.text or (None if calls or reply.refusal else ""),
+            "refusal": reply.refusal,
+            **calls,
+        }
         choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": _reason(reply)}
         return self._head | {"object": "chat.completion", "choices": [choice], "usage": _usage(reply)}
 
@@ -34,6 +39,8 @@ class Completion:
         """A call goes out whole, since it is checked first."""
         for index, each in enumerate(reply.calls):
             yield self.chunk({"tool_calls": [{"index": index, **_call(*each)}]})
+        if reply.refusal:
+            yield self.chunk({"refusal": reply.refusal})
         yield self.chunk({}, _reason(reply))
         if self._with_usage:
             yield self._event({"choices": [], "usage": _usage(reply)})

@@ -17,6 +17,7 @@ from agentx.runtime.steering import Sampling
 
 _SENTENCE = re.compile(r"(?<=[.!?\u3002]\s)|(?<=\n)")
 _VOLATILE = re.compile(r"\d:\d\d|\d{4}-\d\d-\d\d|\b1\d{9}\b")  # a time of day, a date, or seconds since 1970
+_MAX_EARLIER_RESULT = 600  # characters
 _MAX_VOLATILE = 160  # characters of a sentence that may move
 
 
@@ -64,7 +65,8 @@ def _request(messages: Sequence[Message], instructions: str) -> tuple[Trace, lis
                 Turn("system", "".join(p for p, moved in zip(parts, moves, strict=True) if not moved).strip())
             )
         elif number < last:
-            history.append(Turn(message.role, text))
+            is_long = message.role == "tool" and len(text) > _MAX_EARLIER_RESULT
+            history.append(Turn(message.role, f"{text[:_MAX_EARLIER_RESULT]} [cut]" if is_long else text))
     made = [call for message in messages[last:] for call in message.tool_calls or ()]
     calls = _calls(made, [(each.tool_call_id, text) for each, text in zip(messages, texts, strict=True)][last:])
     request = Trace(texts[last], calls, tuple(turn for turn in history if turn.content.strip()), "\n".join(volatile))
@@ -98,7 +100,7 @@ def _calls(made: Sequence[ToolCall], replies: Sequence[tuple[str | None, str]]) 
 
 def _value(text: str) -> Json:
     with suppress(InputError):
-        if text.lstrip().startswith(("{", "[", '"')):
+        if text.lstrip().startswith(("{", "[", '"')) or text == "null":
             return parse_loosely(text)
     return text
 

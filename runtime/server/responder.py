@@ -1,5 +1,6 @@
 """One reply to one question."""
 
+import re
 import secrets
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
@@ -9,28 +10,31 @@ from hashlib import blake2b
 
 import msgspec
 
-from agentx.artifacts.errors import PlanError, UnfinishedError, UnlistedError
-from agentx.artifacts.records import Call, Trace
-from agentx.artifacts.references import encode
+from agentx.artifacts.errors import InputError, PlanError, UnfinishedError, UnlistedError
+from agentx.artifacts.records import Call, Tool, Trace
 from agentx.runtime.accounts import account, spoken
 from agentx.runtime.arbiter.arbiter import Arbiter, Verdict
 from agentx.runtime.arbiter.speech import Manner
 from agentx.runtime.memo import Memo
 from agentx.runtime.planner import Planner, Terms
 from agentx.runtime.plans import Stats
-from agentx.runtime.server.courses import Course, has_failed, steps_of
+from agentx.runtime.server.courses import Course
+from agentx.runtime.server.errors import ApiError
 from agentx.runtime.server.forms import Form
 from agentx.runtime.server.questions import Question
 from agentx.runtime.steps import Step
 from agentx.runtime.task import MAX_REPLANS
+from agentx.runtime.toolsets import Toolset
 
 _MAX_COURSES = 512
 _MAX_FORMS = 32
+_FINAL = re.compile(r"final|answer|result|respon|finish|output|done|complete", re.IGNORECASE)
 
 
 @dataclass
 class Reply:
     text: str = ""
+    refusal: str | None = None
     calls: list[tuple[str, Call]] = field(default_factory=list)  # with their ids, and plain arguments
     unfinished: bool = False
     prompt_tokens: int = 0  # these are sums over the uses of the model
@@ -58,7 +62,7 @@ class _Turn:
     def __init__(self, responder: Responder, question: Question, on_text: Callable[[str], None]) -> None:
         self._responder, self._planner, self._question = responder, responder.planner, question
         self._reply, self._on_text, self._made = Reply(), on_text, question.request.calls
-        self._toolset = self._planner.toolsets.of(question.tools, question.required) if question.tools else None
+        self._toolset = self._tools(question.tools, question.required) if question.tools else None
         schema, vocabulary = question.schema, self._planner.vocabulary
         self._form = None if schema is None else responder.forms.get(schema, lambda: Form.of(schema, vocabulary))
 
@@ -69,51 +73,69 @@ class _Turn:
             else:
                 self._speak(self._question.request, may_replan=False)
         except UnlistedError as error:
-            self._say(str(error))
+            self._reply.count(self._planner.last_stats)
+            self._decline(str(error))
         except UnfinishedError:
             if self._question.max_tokens is None:
                 raise
+            self._reply.count(replace(self._planner.last_stats, output_tokens=self._question.max_tokens))
             self._reply.unfinished = True
-            self._reply.output_tokens += self._question.max_tokens
         return self._reply
 
     def _course(self) -> Course:
-        question, made = self._question, self._made
+        made = self._made
         if not made:
-            return Course(self._plan((), question.required))
-        course = self._responder.courses.get(self._key(question.call_ids[-1]))
-        if course is None and not question.required:
-            with suppress(PlanError):
-                course = Course(self._plan((), False))
-        # Calls that are not the plan's come from elsewhere, or from a replan that is forgotten.
-        if course is None or [call.name for call in course.plan[: len(made)]] != [call.name for call in made]:
-            return Course(made, MAX_REPLANS, len(made))
-        return course
+            return Course(self._plan(self._toolset))
+        if course := self._responder.courses.get(self._key(self._question.call_ids[-1])):
+            return course if len(made) <= len(course.plan) else Course(made, MAX_REPLANS, len(made))
+        with suppress(PlanError):
+            if (course := Course(self._plan(self._toolset))).fits(made):
+                return course
+        # The calls come from elsewhere, or from a replan that is forgotten. The planner says whether more are due.
+        course = Course(made, MAX_REPLANS - 1)
+        with suppress(PlanError):
+            if course.steps(made)[-1].status == "done":
+                calls = self._plan(self._tools(self._question.tools, False), made)
+                if (longer := course.replanned(made, len(made), calls)).ready(made, self._fault, False)[0]:
+                    return longer
+        return Course(made, MAX_REPLANS, len(made) - 1)
 
     def _follow(self, course: Course) -> None:
-        failed, required = self._send(course), self._question.required
+        failed, question = self._send(course), self._question
         if self._reply.calls:
             return
-        request = replace(self._question.request, calls=tuple(course.so_far(self._made)))
-        may_replan = course.replans < MAX_REPLANS and (not failed or steps_of(self._made).count(failed) < 2)
-        if not (failed or required or self._speak(request, may_replan).replan):
-            return
-        # A client that requires a call gets one whatever has happened, and bounds its loop itself.
-        if required or not failed or (may_replan and self._reconsider(request, failed)):
-            known = len(request.calls)
-            while known and has_failed(request.calls[known - 1]):  # so that the planner sees these as still to do
-                known -= 1
-            note = f"{spoken(failed)} failed: {failed.error}" if failed else self._reply.text
-            calls = self._plan(request.calls[:known], required or not failed, note)
-            failed = self._send(course.replanned(len(request.calls), known, calls)) or failed
-        if failed and not self._reply.calls:
-            if required:
-                raise PlanError(f"the model's call of {failed.name} cannot be made: {failed.error}")
-            self._say(" " * bool(self._reply.text) + account([*steps_of(self._made), failed]))
+        request, steps = replace(question.request, calls=tuple(course.so_far(self._made))), course.steps(self._made)
+        may_replan = course.replans < MAX_REPLANS and (not failed or steps.count(failed) < 2)
+        if failed:
+            if may_replan and self._reconsider(request, failed):
+                failed = self._replan(course, False, f"{spoken(failed)} failed: {failed.error}") or failed
+        elif not question.required and self._speak(request, may_replan).replan:
+            failed = self._replan(course, True, self._reply.text)
+        if question.required and not self._reply.calls:
+            self._conclude(course, request.calls)
+        elif failed and not self._reply.calls:
+            self._decline(account([*steps, failed]))
 
-    def _send(self, course: Course) -> Step | None:
+    def _replan(self, course: Course, required: bool, note: str) -> Step | None:
+        made, steps = course.so_far(self._made), course.steps(self._made)
+        # Calls that failed last are left out, so that the planner sees them as still to do.
+        known = max((at for at, step in enumerate(steps, 1) if step.status == "done"), default=0)
+        calls = self._plan(self._tools(self._question.tools, required), made[:known], note)
+        return self._send(course.replanned(made, known, calls))
+
+    def _conclude(self, course: Course, made: Sequence[Call]) -> None:
+        """The plan is over, and the client requires a call. Frameworks do that to get their tool for the answer."""
+        tools, called = self._question.tools, {call.name for call in made}
+        assert self._toolset
+        fresh = [tool for tool in self._toolset.new if tool.name not in called]
+        names = {tool.name for tool in [each for each in fresh if _FINAL.search(each.name)] or fresh or tools}
+        calls = self._plan(self._tools([tool for tool in tools if tool.name in names], True), made, single=True)
+        if failed := self._send(course.replanned(made, len(made), calls), may_repeat=True):
+            raise PlanError(f"the model's call of {failed.name} cannot be made: {failed.error}")
+
+    def _send(self, course: Course, may_repeat: bool = False) -> Step | None:
         """Puts the calls that are ready into the reply. Gives the failure that keeps it from having any."""
-        ready, failed = course.ready(self._made, self._fault, may_repeat=self._question.required)
+        ready, failed = course.ready(self._made, self._fault, may_repeat)
         self._reply.calls = [(f"call_{secrets.token_hex(12)}", call) for call in ready[: self._question.most_calls]]
         if ready:
             courses = self._responder.courses
@@ -124,16 +146,23 @@ class _Turn:
 
     def _fault(self, call: Call) -> str | None:
         assert self._toolset
-        fault = self._toolset.checker.examine(Call(call.name, encode(call.arguments, 0)), 0)
-        return fault.message if fault else self._planner.facts.lists.fault(call.name, call.arguments)
+        return self._planner.facts.lists.fault_of(call, self._toolset.checker)
 
-    def _plan(self, made: Sequence[Call], required: bool, note: str = "") -> list[Call]:
+    def _tools(self, tools: Sequence[Tool], required: bool) -> Toolset:
+        try:
+            return self._planner.toolsets.of(tools, required)
+        except InputError as error:
+            raise ApiError(400, str(error), param="tools") from None
+
+    def _plan(
+        self, tools: Toolset | None, made: Sequence[Call] = (), note: str = "", single: bool = False
+    ) -> list[Call]:
         question, planner = self._question, self._planner
         request = replace(question.request, context="\n".join(filter(None, [question.request.context, note])))
         terms = Terms(
-            toolset=self._toolset if required == question.required else planner.toolsets.of(question.tools, required),
+            toolset=tools,
             made=made,
-            single=question.named,
+            single=single or question.named,
             keep=True,
             sampling=question.sampling,
             max_tokens=question.max_tokens and min(question.max_tokens, planner.max_tokens),
@@ -167,6 +196,13 @@ class _Turn:
         verdict = self._responder.arbiter.reconsider(request, Call(failed.name, failed.arguments), failed.error)
         self._reply.count(verdict.stats)
         return verdict.replan
+
+    def _decline(self, text: str) -> None:
+        """In the server's own words, which fit no response format."""
+        if self._form:
+            self._reply.refusal = text
+        else:
+            self._say(" " * bool(self._reply.text) + text)
 
     def _say(self, text: str) -> None:
         self._reply.text += text

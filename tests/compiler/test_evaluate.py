@@ -23,7 +23,7 @@ FIND, MAIL = Call("find", {"name": "Bo", "limit": 1}), Call("mail", {"to": "$1.e
     ],
 )
 def test_a_plan_is_scored_by_its_calls_its_tools_and_its_graph(calls, scores):
-    plan = calls and Plan(request="", calls=calls, stats=None, loaded_prompt="", prefilled_prompt="")
+    plan = calls and Plan(request="", calls=calls, confidence=1, stats=None, loaded_prompt="", prefilled_prompt="")
     outcome = Outcome(Trace("mail Bo", (FIND, MAIL)), plan, "", 0)
     assert (outcome.right, outcome.right_tools, outcome.right_graph) == scores
 

@@ -48,7 +48,7 @@ def test_the_model_can_choose_a_tool_that_the_selector_and_the_prior_missed(plan
     name = planner.renderer.notation.spellings["feed_fish"].name
     for token in text(name):
         sure = np.where(np.arange(len(planner.vocabulary.pieces)) == token, 15.0, 0.0)
-        cursor.take(steering.choose(cursor, sure))
+        cursor.take(steering.choose(cursor, sure)[0])
     assert cursor.text == name.encode()
 
 

@@ -60,3 +60,29 @@ HOME_TRACES = [
         for words, topic in product(["tell me a joke about {}", "who invented {}"], ["chess", "tea", "ink", "jazz"])
     ),
 ]
+
+
+class House:
+    """The home's tools at work. The line is busy for the next `busy` dials."""
+
+    def __init__(self):
+        self.done, self.busy = [], 0
+        self.tools = [self.light_on, self.set_heat, self.find_person, self.dial, self.feed_fish]
+
+    def light_on(self, room: str):
+        self.done.append(("light_on", room))
+
+    def set_heat(self, degrees: int):
+        self.done.append(("set_heat", degrees))
+
+    def find_person(self, name: str):
+        return {"phone": f"{name}'s phone"}
+
+    def dial(self, number: str):
+        if self.busy:
+            self.busy -= 1
+            raise ConnectionError("the line is busy")
+        self.done.append(("dial", number))
+
+    def feed_fish(self):
+        self.done.append(("feed_fish", None))

@@ -1,0 +1,224 @@
+import json
+
+import openai
+import pydantic
+import pydantic_ai
+import pytest
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
+
+import workloads
+from agentx.runtime.agent import open_planner
+from scripts import dictate
+from serving import HOME, answered, ask, calls_of, offered, serving
+
+BOTH = "light up the attic and set the heat to 21"
+LIT_AND_WARM = [("light_on", {"room": "attic"}), ("set_heat", {"degrees": 21})]
+PHONE = '{"phone": "555"}'
+FOREIGN = "Grüße, 世界 🙂\u2028!"
+
+
+@pytest.fixture(scope="module")
+def served(spliced):
+    return open_planner(spliced, threads=1)
+
+
+@pytest.fixture(scope="module")
+def client(served):
+    with serving(served) as client:
+        yield client
+
+
+@pytest.fixture
+def say(monkeypatch, model):
+    return lambda *texts: dictate(monkeypatch, model.tokenizer, *texts)
+
+
+def prefilled(reply):
+    return reply.usage.prompt_tokens - reply.usage.prompt_tokens_details.cached_tokens
+
+
+def test_a_client_gets_the_calls_that_are_ready_then_the_rest_then_an_answer(client, say):
+    say("I rang Gus.")
+    first = ask(client, "call Gus")
+    assert calls_of(first) == [("find_person", {"name": "Gus"})] and first.choices[0].finish_reason == "tool_calls"
+    assert first.choices[0].message.content is None and prefilled(first) < 12
+    second = ask(client, *(messages := ["call Gus", *answered(first, PHONE)]))
+    assert calls_of(second) == [("dial", {"number": "555"})] and second.usage.total_tokens == 0
+    [last] = ask(client, *messages, *answered(second, "ok")).choices
+    assert (last.message.content, last.message.tool_calls, last.finish_reason) == ("I rang Gus.", None, "stop")
+
+
+def test_a_plan_goes_on_from_calls_that_this_server_never_made(client):
+    call = {"id": "1", "type": "function", "function": {"name": "find_person", "arguments": '{"name": "Gus"}'}}
+    result = {"role": "tool", "tool_call_id": "1", "content": "{'phone': '$1'}"}
+    assert calls_of(ask(client, "call Gus", {"role": "assistant", "tool_calls": [call]}, result)) == [
+        ("dial", {"number": "$1"})
+    ]
+
+
+def test_a_long_result_does_not_overflow_its_own_turn_or_a_later_one(client, say):
+    say("Lit.")
+    messages = [request := "switch on the attic light", *answered(ask(client, request), "word " * 9000)]
+    assert ask(client, *messages).choices[0].message.content == "Lit."
+    assert calls_of(ask(client, *messages, {"role": "assistant", "content": "Lit."}, BOTH)) == LIT_AND_WARM
+
+
+def test_a_failure_among_the_last_calls_is_told_and_under_a_format_it_is_a_refusal(client, say):
+    say("permanent")
+    messages = [BOTH, *answered(ask(client, BOTH), "Error: no bulb", "ok")]
+    assert "light_on failed: Error: no bulb. Done: set_heat" in ask(client, *messages).choices[0].message.content
+    message = ask(client, *messages, response_format={"type": "json_object"}).choices[0].message
+    assert message.content is None and "no bulb" in message.refusal
+
+
+def test_parallel_calls_come_together_or_one_at_a_time(client):
+    assert calls_of(ask(client, BOTH)) == LIT_AND_WARM
+    first = ask(client, BOTH, parallel_tool_calls=False)
+    second = ask(client, BOTH, *answered(first, "ok"), parallel_tool_calls=False)
+    assert [calls_of(first), calls_of(second)] == [LIT_AND_WARM[:1], LIT_AND_WARM[1:]]
+
+
+@pytest.mark.parametrize(
+    "result", ["Error: nobody is called Gus", '{"error": "nobody is called Gus"}', "nobody is called Gus"]
+)
+def test_an_error_stops_the_plan_or_has_the_call_made_again(client, say, result):
+    messages = ["call Gus", *answered(ask(client, "call Gus"), result)]
+    say("permanent")
+    assert "nobody is called Gus" in ask(client, *messages).choices[0].message.content
+    say("temporary")
+    again = ask(client, *messages)
+    assert calls_of(again) == [("find_person", {"name": "Gus"})]
+    assert calls_of(ask(client, *messages, *answered(again, PHONE))) == [("dial", {"number": "555"})]
+    assert not calls_of(ask(client, *messages, *answered(again, result)))
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_tag_turns_free_text_into_calls_in_one_reply(client, say, stream):
+    request = "switch on the attic light"
+    messages = [request, *answered(ask(client, request), "Error: busy")]
+    say("It was busy < so again: <call> never said")
+    if stream:
+        deltas = [chunk.choices[0].delta for chunk in ask(client, *messages, stream=True)]
+        text, calls = "".join(each.content or "" for each in deltas), deltas[-2].tool_calls
+    else:
+        message = ask(client, *messages).choices[0].message
+        text, calls = message.content, message.tool_calls
+    assert text == "It was busy < so again:" and calls[0].function.arguments == '{"room":"attic"}'
+
+
+def test_a_replan_repeats_no_call_that_succeeded(client, say):
+    request = "switch on the attic light"
+    say("Again: <call>")
+    first = ask(client, request, tools=HOME[:1])
+    assert ("light_on", {"room": "attic"}) not in calls_of(
+        ask(client, request, *answered(first, "lit"), tools=HOME[:1])
+    )
+
+
+def test_streamed_calls_have_indices_and_usage_comes_last(client):
+    messages, options = [{"role": "user", "content": BOTH}], {"include_usage": True}
+    chunks = list(ask(client, BOTH, stream=True, stream_options=options))
+    assert [call.index for chunk in chunks[:-1] for call in chunk.choices[0].delta.tool_calls or ()] == [0, 1]
+    assert chunks[-1].usage.prompt_tokens_details.cached_tokens > 0 and not chunks[-1].choices
+    with client.chat.completions.stream(model="any", messages=messages, tools=HOME) as stream:
+        assert calls_of(stream.get_final_completion()) == LIT_AND_WARM
+
+
+def test_text_that_is_split_across_tokens_streams_in_whole_characters(client, say, model):
+    assert not all(model.tokenizer.pieces[token].decode(errors="ignore") for token in model.tokenizer.text(FOREIGN))
+    say(FOREIGN)
+    parts = [chunk.choices[0].delta.content or "" for chunk in ask(client, "hello", tools=[], stream=True)]
+    assert "".join(parts) == FOREIGN and len(parts) > 8
+
+
+def test_a_stop_and_a_token_limit_end_the_text(client, say):
+    say("one two three four")
+    [stopped] = ask(client, "count", tools=[], stop=["o th"]).choices
+    assert (stopped.message.content, stopped.finish_reason) == ("one tw", "stop")
+    cut = ask(client, "count", tools=[], max_completion_tokens=2)
+    assert (cut.choices[0].finish_reason, cut.usage.completion_tokens) == ("length", 2)
+    plan = ask(client, BOTH, max_tokens=2)
+    assert plan.choices[0].finish_reason == "length" and not calls_of(plan) and plan.usage.prompt_tokens
+
+
+def test_tool_choice(client):
+    joke, heat = "tell me a joke about tea", {"type": "function", "function": {"name": "set_heat"}}
+    some = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [heat]}}
+    assert not calls_of(ask(client, joke, max_tokens=9)) and calls_of(ask(client, joke, tool_choice="required"))
+    assert not calls_of(ask(client, BOTH, tool_choice="none", max_tokens=9))
+    assert calls_of(ask(client, BOTH, tool_choice=heat)) == LIT_AND_WARM[1:]
+    assert {name for name, _ in calls_of(ask(client, BOTH, tool_choice=some))} <= {"set_heat"}
+
+
+def test_a_response_format_is_enforced(client):
+    class Verdict(pydantic.BaseModel):
+        warm: bool
+        level: int = pydantic.Field(ge=1, le=3)
+
+    messages = [{"role": "user", "content": "is it warm?"}]
+    assert (
+        client.chat.completions.parse(model="any", messages=messages, response_format=Verdict).choices[0].message.parsed
+    )
+    unique = {"type": "array", "items": {"const": FOREIGN}, "minItems": 2, "maxItems": 2}
+    form = {"type": "json_schema", "json_schema": {"name": "pair", "schema": unique}}
+    assert json.loads(ask(client, "two", tools=[], response_format=form).choices[0].message.content) == [FOREIGN] * 2
+    unique["uniqueItems"] = True
+    with pytest.raises(openai.UnprocessableEntityError, match="does not fit response_format"):
+        ask(client, "two", tools=[], response_format=form)
+
+
+def test_sampling_follows_its_seed_and_settings(client, model):
+    def text(**options):
+        return ask(client, "say something", tools=[], max_tokens=12, **options).choices[0].message.content
+
+    assert text(temperature=1, seed=1) == text(temperature=1, seed=1) != text(temperature=1, seed=2)
+    assert text(temperature=1, top_p=0) == text() == text(temperature=0)
+    assert text(logit_bias={model.tokenizer.text("z")[0]: 100}) == "z" * 12
+
+
+def test_any_order_or_subset_of_tools_uses_the_stored_kv(client, served):
+    whole = ask(client, BOTH, tools=HOME[::-1])
+    assert calls_of(whole) == LIT_AND_WARM
+    for tools in (HOME[1::-1], HOME[:2]):
+        part = ask(client, BOTH, tools=tools)
+        assert calls_of(part) == LIT_AND_WARM and prefilled(part) == prefilled(whole)
+    assert served.toolsets.of(workloads.HOME_TOOLS[:2]) is served.toolsets.of(workloads.HOME_TOOLS[1::-1])
+    assert {name for name, _ in calls_of(ask(client, "call Gus", tools=HOME[:2], tool_choice="required"))} <= {
+        "light_on",
+        "set_heat",
+    }
+
+
+def test_new_and_changed_tools_compile_into_a_bounded_cache(client, served):
+    heat = workloads.tool("heat", "Heat the oven.", oven={"enum": ["top", "low"]})  # the bundle's word for set_heat
+    first, second = (ask(client, "heat the top oven", tools=offered(heat), tool_choice="required") for _ in range(2))
+    assert calls_of(first)[0] == ("heat", {"oven": "top"}) and prefilled(second) < prefilled(first) - 20
+    assert first.usage.prompt_tokens_details.cached_tokens >= len(served.renderer.static)
+    for least in range(40, 80):
+        changed = workloads.tool("set_heat", degrees={"const": least}, why={"type": ["string", "null"]})
+        reply = ask(client, "set the heat to 21", tools=offered(changed), tool_choice="required")
+        assert calls_of(reply)[0][1].keys() == {"degrees", "why"} and calls_of(reply)[0][1]["degrees"] == least
+    assert len(served.toolsets.cached) == 32
+
+
+def test_a_system_prompt_that_starts_with_the_time_costs_only_that_line(client, served):
+    rules = "You look after a small house by the canal, and you are always polite. " * 8
+    first, second = (
+        ask(client, {"role": "system", "content": f"It is 10:0{minute}. {rules}"}, BOTH) for minute in (1, 2)
+    )
+    assert calls_of(first) == calls_of(second) == LIT_AND_WARM
+    assert first.usage.prompt_tokens_details.cached_tokens >= len(served.renderer.static)
+    assert prefilled(second) < prefilled(ask(client, BOTH)) + 12 < prefilled(first)
+
+
+def test_an_agent_frameworks_own_loop_carries_out_a_plan(client, say):
+    say("I rang Gus.")
+    house, provider = workloads.House(), OpenAIProvider(base_url=str(client.base_url), api_key="none")
+    agent = pydantic_ai.Agent(OpenAIChatModel("home", provider=provider), tools=house.tools, instructions="Be brief.")
+    assert agent.run_sync("call Gus").output == "I rang Gus." and house.done == [("dial", "Gus's phone")]
+
+    class Report(pydantic.BaseModel):
+        fine: bool
+
+    assert isinstance(agent.run_sync("call Ada", output_type=Report).output, Report) and len(house.done) == 2

@@ -1,0 +1,129 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import workloads
+from agentx.artifacts.errors import InputError, UnlistedError
+from agentx.artifacts.records import Call, Trace
+from agentx.runtime import load
+from agentx.runtime.lists import Lists
+from agentx.runtime.narrowing import Narrowing
+
+NAMES = ["Ann", "Ann Marie", "Mary Jane", "Zoë", "O'Neil", "小明", "Gus", "Søren", "Mum ❤️", 101]
+VALUES = {"find_person.name": NAMES, "room": {"light.den_1": ["den"], "Attic": []}, "degrees": [18, 21]}
+TEXT = "This home is on Canal Street, and its people like it warm. " * 5
+
+
+@pytest.fixture
+def narrowing(planner):
+    def make(request, values=VALUES):
+        lists = Lists(values, workloads.HOME_TOOLS)
+        return Narrowing(lists, Trace(request), "Gus lives here.", planner.renderer.notation, planner.model.tokenizer)
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("asked", "written", "meant"),
+    [
+        ("call ann", "ann", "Ann"),
+        ("call Ann Marie", "Ann", "Ann Marie"),
+        ("call mary jane now", "mary", "Mary Jane"),
+        ("call Soren Friday", "Soren", "Søren"),
+        ("call mum", "mum", "Mum ❤️"),
+        ("call 101", "101", "101"),
+        ("call Zoe", "Zoe", "Zoë"),
+        ("ring o\u2019neil", "o\u2019neil", "O'Neil"),
+        ("call Gus's mobile", "Gus's", "Gus"),
+        ("给小明打电话", "小明", "小明"),
+    ],
+)
+def test_a_listed_value_is_spelt_as_listed(narrowing, asked, written, meant):
+    assert narrowing(asked).settle(Call("find_person", {"name": written}), 0).arguments == {"name": meant}
+
+
+@pytest.mark.parametrize(
+    ("asked", "written", "question"),
+    [
+        ("call Anne", "Anne", 'I do not know the name "Anne". Did you mean Ann?'),
+        ("call Zed about Ann", "Zed", 'I do not know the name "Zed"'),
+        ("call Mary", "Mary", 'I do not know the name "Mary"'),
+        ("call Zed", "Gus", 'I cannot tell which name you mean. Is it "Gus"?'),
+        ("call Joanne", "Ann", "cannot tell"),
+        *(
+            (f"call {name}", "Ann", "cannot tell")
+            for name in ("Ann-Sophie", "Ann\u2013Lee", "D'Ann", "Ann Lee", "Ann 2")
+        ),
+    ],
+)
+def test_any_other_is_reported_and_never_swapped(narrowing, asked, written, question):
+    with pytest.raises(UnlistedError) as raised:
+        narrowing(asked).settle(Call("find_person", {"name": written}), 0)
+    assert question in str(raised.value)
+
+
+@given(
+    st.lists(st.text("abAé -'", min_size=1, max_size=5).filter(str.strip), max_size=5), st.text("abAé -'", max_size=9)
+)
+def test_a_settled_value_is_always_listed(planner, names, written):
+    lists = Lists({"name": names}, workloads.HOME_TOOLS)
+    narrowing = Narrowing(lists, Trace(f"call {written}"), "", planner.renderer.notation, planner.model.tokenizer)
+    try:
+        settled = narrowing.settle(Call("find_person", {"name": written}), 0).arguments["name"]
+    except UnlistedError as error:
+        assert "?" in str(error)
+    else:
+        assert settled in names
+
+
+def test_the_grammar_is_narrowed_to_mentioned_values_and_the_requests_words(narrowing, planner):
+    fence, tokens = narrowing("ring zoe or Zed"), planner.model.tokenizer.text
+    for value, admitted in [('Zoë"', True), ('Zed"', True), ("Mary", False), ("Bob", False)]:
+        assert fence.admits(b'heat 18\nperson "', value.encode()) == admitted
+    assert fence.admits(b'dial "', b"Bob")
+    cursor = planner.toolsets.own.grammar.start(0, [fence.admits])
+    for token in tokens('person "'):
+        cursor.take(token)
+    assert cursor.allows(tokens("Z")[0]) and not cursor.allows(tokens("B")[0])
+    assert list(fence.propose(cursor.tokens)) == tokens("Zoë")[:1]
+
+
+def test_an_agent_uses_its_lists(bundle):
+    house = workloads.House()
+    with load(bundle, threads=1, values=VALUES | {"number": ["Ann's phone"]}) as agent:
+        assert agent.plan("switch on the den light").calls == [Call("light_on", {"room": "light.den_1"})]
+        with pytest.raises(UnlistedError, match="19"):
+            agent.plan("set the heat to 19")
+        unsure = agent.run("call Zed", house.tools)
+        assert unsure.outcome == "unsure" and '"Zed"' in unsure.answer
+        assert "is not on the list" in agent.run("call Gus", house.tools).answer and not house.done
+
+
+@pytest.mark.parametrize("kind", ["bundle", "spliced"])
+def test_the_text_is_computed_once_and_kept_across_restarts(request, kind, tmp_path, monkeypatch, model):
+    folder = request.getfixturevalue(kind)
+    monkeypatch.setenv("AGENTX_CACHE", str(tmp_path))
+    stamps = []
+    for _ in range(2):
+        with load(folder, threads=1, context=TEXT) as agent:
+            agent.plan("set the heat to 19")
+            plan = agent.plan("call Gus", context="It is noon.")
+        assert TEXT.strip() in plan.loaded_prompt and plan.prefilled_prompt.startswith("It is noon.\ncall Gus")
+        assert plan.calls[0] == Call("find_person", {"name": "Gus"})
+        stamps.append([(path, path.stat().st_ino) for path in (tmp_path / "kv").iterdir()])
+    assert len(stamps[0]) == 1 and stamps[0] == stamps[1]
+
+
+@pytest.mark.parametrize(
+    ("facts", "error"),
+    [
+        ({"values": {"rooms": ["den"]}}, 'Is it "room"'),
+        ({"values": {"room": "den"}}, "must be a list"),
+        ({"values": {"room": [["den"]]}}, "is not a number or a text"),
+        ({"values": {"room": list(range(100_001))}}, "the limit"),
+        ({"context": "word " * 9000}, "Shorten it"),
+    ],
+)
+def test_bad_facts_are_refused(bundle, facts, error):
+    with pytest.raises(InputError, match=error):
+        load(bundle, threads=1, **facts)

@@ -1,0 +1,62 @@
+"""Ways to have a plan or a reply say exactly what a test needs."""
+
+from agentx.artifacts.records import Call, Trace
+from agentx.runtime import Plan, Stats, Toolbox
+from agentx.runtime.arbiter import arbiter
+from agentx.runtime.arbiter.arbiter import Verdict
+from agentx.runtime.lists import Lists
+from agentx.runtime.live.executor import Executor, Permissions
+from agentx.runtime.live.toolbox import bind
+from agentx.runtime.steering import Steering
+from agentx.runtime.task import Policy, Task
+from agentx.runtime.votes import END, Votes
+
+_STATS = Stats(**dict.fromkeys(Stats.__dataclass_fields__, 0))
+
+
+def call(name, /, **arguments):
+    return Call(name, arguments)
+
+
+class ScriptedMind:
+    """Gives these plans in turn, and asks for a new one while it has any left."""
+
+    def __init__(self, *plans):
+        self.plans, self.asked = list(plans), []
+
+    def plan(self, request, single):
+        self.asked.append(request)
+        calls = self.plans.pop(0) if self.plans else []
+        return Plan(request="", calls=calls, confidence=1.0, stats=_STATS, loaded_prompt="", prefilled_prompt="")
+
+    def answer(self, request, may_replan):
+        return Verdict("All done.", may_replan and bool(self.plans), False, _STATS)
+
+    def reconsider(self, request, failed, error):
+        return self.answer(request, True)
+
+
+def carry_out(tools, *plans, timeout=30, allow=(), consent=None, stepwise=False):
+    """The real loop and executor on scripted plans. Gives the run, the trace to log, and the mind."""
+    toolbox, mind = tools if isinstance(tools, Toolbox) else Toolbox(tools), ScriptedMind(*plans)
+    executor = Executor(bind(toolbox, (), ()), Lists({}, ()), Permissions(allow, consent), timeout)
+    return *Task(mind, executor, Policy(stepwise=stepwise), Trace("do it")).run(), mind
+
+
+def statuses(run):
+    return [step.status for step in run.calls]
+
+
+def dictate(monkeypatch, tokenizer, *texts):
+    """The arbiter's next replies are these, as far as its grammar lets them be. The last one stays."""
+    left = list(texts)
+
+    def steering(sampling):
+        wanted = [*tokenizer.text(left.pop(0) if len(left) > 1 else left[0]), END]
+
+        def votes(output):
+            return Votes({wanted[len(output)] if list(output) == wanted[: len(output)] else END: 1.0})
+
+        return Steering(votes, weight=0.0, doubt=1e-6, sampling=sampling)
+
+    monkeypatch.setattr(arbiter, "Steering", steering)
