@@ -22,6 +22,8 @@ demo: install
 	$(BIN)/agentx plan demo.bundle --batch $(DEMO)/requests.jsonl
 	@printf '\nBefore (warm: the usual way, with the tool list cached) and after (agentx):\n'
 	$(BIN)/agentx bench demo.bundle --traces $(DEMO)/test.jsonl --limit 20 --rows agentx
+	@printf '\nA whole task, with working tools over a scratch SQLite file:\n'
+	$(BIN)/agentx run demo.bundle "Text Noor the location of the picnic" --module $(DEMO)/functions.py
 
 test: install
 	$(BIN)/pytest

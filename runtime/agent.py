@@ -49,6 +49,7 @@ def open_planner(
     model = open_model(bundle.manifest.fingerprint.engine, bundle.path(bundle.manifest.model), threads)
     planner = Planner(bundle, model, context_size, max_tokens, DEFAULT_DRAFTERS if drafters is None else drafters)
     planner.tell(context, lists)
+    planner.engine.rest()
     return planner
 
 

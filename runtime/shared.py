@@ -25,7 +25,11 @@ class Shared:
         with self._turn:
             if self._planner is None:
                 raise InputError("this agent is closed. Load the bundle again")
-            yield self._planner
+            engine = self._planner.engine
+            try:
+                yield self._planner
+            finally:
+                engine.rest()
 
     @contextmanager
     def arbiter(self) -> Iterator[Arbiter]:

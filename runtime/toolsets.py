@@ -22,7 +22,7 @@ from agentx.runtime.spelling import CALLS, openings, spell_exactly, spell_in_wor
 from agentx.runtime.stand_ins import stand_ins
 
 _MAX_TOOLSETS = 32
-_MAX_FRAGMENTS = 2048
+_MAX_FRAGMENTS = 512
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import numpy as np
 from agentx.artifacts.arrays import Array
 from agentx.artifacts.errors import InputError, PlanError
 from agentx.runtime.engines.base import KV, MAX_STATES, MAX_TREE, Capabilities
-from agentx.runtime.engines.llama_library import as_half, last_error, llama
+from agentx.runtime.engines.llama_library import as_half, dismiss_team, last_error, llama
 from agentx.runtime.engines.llama_state import StateFormat
 from agentx.runtime.engines.llama_tree import Tree
 
@@ -131,6 +131,9 @@ class LlamaEngine:
 
     def watch(self, check: Callable[[], None] | None) -> None:
         self._check = check
+
+    def rest(self) -> None:
+        dismiss_team()
 
     def close(self) -> None:
         self._free()

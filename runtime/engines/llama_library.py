@@ -19,12 +19,23 @@ except (OSError, RuntimeError) as error:
 # The bindings' annotations do not describe the pointers that they take.
 llama: Any = llama_cpp
 _LOG_ERROR = 4
+_PAUSE_SOFT = 1
 _errors: deque[str] = deque(maxlen=3)
 
 
 def _log(level: int, text: bytes, _: object) -> None:
     if level == _LOG_ERROR:
         _errors.append(text.decode(errors="replace").strip())
+
+
+def dismiss_team() -> None:
+    """End the OpenMP threads that the calling thread has started, if llama.cpp was built with any.
+
+    Each calling thread gets a team of its own. With more threads than cores in all, idle ones included, libgomp sleeps
+    at every barrier in place of spinning, and a step takes half as long again.
+    """
+    if pause := getattr(llama.llama_cpp._lib, "omp_pause_resource_all", None):
+        pause(_PAUSE_SOFT)
 
 
 def _leave_out_amx() -> None:

@@ -18,7 +18,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from statistics import mean, median
-from time import perf_counter
+from time import perf_counter, sleep
 
 import httpx2
 import openai
@@ -76,6 +76,7 @@ def overhead(folder, traces):
                 else:
                     http.post("/chat/completions", json=body).json()
                 rows[side].append(perf_counter() - began)
+                sleep(0.05)  # the engine's threads spin on for a moment, which would slow the other process
             if not (number and outcome.plan and outcome.plan.calls):  # the server would go on to answer in words
                 rows["plan"].pop(), rows["server"].pop()
     more = [1000 * (served - plain) for served, plain in zip(rows["server"], rows["plan"], strict=True)]
@@ -147,49 +148,49 @@ def names(folder, traces):
             mean(o.seconds for o in row),
             sum(o.seconds for o in row) / sum(o.seconds for o in rows["without"]),
         )
-        asked = sum(o.plan is None for o in row)
-        print(
-            f"{side} the list: {seconds:.3f} s, {ratio:.2f}x, {sum(o.right for o in row)} of {len(row)} right, {asked} errors"
-        )
+        right, errors = sum(o.right for o in row), sum(o.plan is None for o in row)
+        print(f"{side} the list: {seconds:.3f} s, {ratio:.2f}x, {right} of {len(row)} right, {errors} errors")
+
+
+def question(number):
+    """A request with its own system prompt, and its right call. Every other one has a schema that no other has."""
+    room, degrees, system = workloads.ROOMS[number % 6], 16 + number // 2 % 8, f"You serve client {number}."
+    if number % 2:
+        tools, request = workloads.HOME_TOOLS[1 : 2 + number // 2 % 4], f"set the heat to {degrees}"
+        call = Call("set_heat", {"degrees": degrees})
+    else:
+        tools = [workloads.tool("light_on", room={"const": room}, ticket={"const": f"t{number}"})]
+        request, call = f"switch on the {room} light", Call("light_on", {"room": room, "ticket": f"t{number}"})
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": request}]
+    choice = {"type": "function", "function": {"name": call.name}}
+    return {"model": "any", "messages": messages, "tools": offered(tools), "tool_choice": choice}, call
 
 
 def load(folder):
+    """The queue has room for seven of the eight clients, and one that is turned away asks again."""
     folder = Path(folder)
     model = tiny.checkpoint(folder / "tiny", scale=0.3)
     files = workloads.write(folder / "home", workloads.HOME_TOOLS, workloads.HOME_TRACES)
     bundle = build(**files, model=model, quant="f16", out=folder / "home.bundle", threads=1)
     with served(bundle, "--threads", "1", "--queue", "6") as url, ThreadPoolExecutor(8) as pool:
-        client, counts = openai.OpenAI(base_url=url, api_key="none", max_retries=0), Counter()
+        create, counts = openai.OpenAI(base_url=url, api_key="none", max_retries=0).chat.completions.create, Counter()
 
         def one(number):
-            """Each has its own system prompt, its own schema, and an argument that only that schema allows."""
-            room, degrees = workloads.ROOMS[number % 6], 16 + number % 8
-            light = workloads.tool("light_on", room={"type": "string"}, ticket={"const": f"t{number}"})
-            wanted = [("light_on", {"room": room, "ticket": f"t{number}"}), ("set_heat", {"degrees": degrees})][
-                number % 2
-            ]
-            request = [f"switch on the {room} light", f"set the heat to {degrees}"][number % 2]
-            messages = [
-                {"role": "system", "content": f"You serve client {number}."},
-                {"role": "user", "content": request},
-            ]
-            tools = offered([workloads.HOME_TOOLS[1 : 2 + number % 4], [light]][1 - number % 2])
-            choice = {"type": "function", "function": {"name": wanted[0]}}
+            options, wanted = question(number)
             try:
-                options = {"model": "any", "messages": messages, "tools": tools, "tool_choice": choice}
                 if number % 3:
-                    calls = client.chat.completions.create(**options).choices[0].message.tool_calls
+                    calls = create(**options).choices[0].message.tool_calls
                 else:
-                    chunks = client.chat.completions.create(**options, stream=True)
+                    chunks = create(**options, stream=True)
                     calls = [call for chunk in chunks for call in chunk.choices[0].delta.tool_calls or ()]
             except openai.RateLimitError:
-                return "429"
-            return (
-                "right" if [(c.function.name, json.loads(c.function.arguments)) for c in calls] == [wanted] else "wrong"
-            )
+                sleep(0.3)
+                return ["429", *one(number)]
+            got = [Call(call.function.name, json.loads(call.function.arguments)) for call in calls]
+            return ["right" if got == [wanted] else "wrong"]
 
         for start in range(0, 2000, 250):
-            counts.update(pool.map(one, range(start, start + 250)))
+            counts.update(each for found in pool.map(one, range(start, start + 250)) for each in found)
             metrics = httpx2.get(url.removesuffix("v1") + "metrics", trust_env=False).text
             memory = float(re.search(r"^process_resident_memory_bytes (.+)$", metrics, re.MULTILINE)[1])
             print(f"{start + 250} requests: {dict(counts)}, {memory / 1e6:.1f} MB")
