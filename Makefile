@@ -23,7 +23,7 @@ demo: install
 	@printf '\nBefore (warm: the usual way, with the tool list cached) and after (agentx):\n'
 	$(BIN)/agentx bench demo.bundle --traces $(DEMO)/test.jsonl --limit 20 --rows agentx
 	@printf '\nA whole task, with working tools over a scratch SQLite file:\n'
-	$(BIN)/agentx run demo.bundle "Text Noor the location of the picnic" --module $(DEMO)/functions.py
+	$(BIN)/agentx run demo.bundle "Add olive oil to my shopping note, then remind me tomorrow morning to take the bags" --module $(DEMO)/functions.py
 
 test: install
 	$(BIN)/pytest
