@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from agentx.artifacts.records import Call
+from agentx.runtime.ledger import is_unresolved
 from agentx.runtime.steps import Step
 
 _MAX_VALUE = 60  # characters
@@ -21,6 +22,11 @@ def account(steps: Sequence[Step], cause: str = "") -> str:
     parts = ["I could not finish", *troubles, cause]
     parts += [f"Done: {', '.join(done)}" if done else "", f"Not run: {', '.join(skipped)}" if skipped else ""]
     return " ".join(f"{part.rstrip('.')}." for part in parts if part)
+
+
+def lesson(failed: Step) -> str:
+    """What a new plan is told of a failure. Of a bad reference nothing, since it can write none."""
+    return "" if is_unresolved(failed.error) else f"{spoken(failed)} failed: {failed.error}"
 
 
 def doubt(calls: Sequence[Call]) -> str:

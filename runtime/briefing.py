@@ -28,6 +28,8 @@ from agentx.runtime.toolsets import Toolset
 from agentx.runtime.weaver import Prompt, PromptWeaver
 
 _MAX_CARDS = 4  # of the tools that the bundle does not describe
+# Tokens of each result. A single step depends on what results say, and a whole plan reaches them through references.
+_READ, _GLIMPSED = 200, 12
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,12 @@ class Briefer:
         self.weaver = PromptWeaver(layout, settings, knowledge.tools, renderer, knowledge.examples)
 
     def brief(
-        self, request: Trace, toolset: Toolset | None = None, facts: Sequence[int] = (), keep: bool = False
+        self,
+        request: Trace,
+        toolset: Toolset | None = None,
+        facts: Sequence[int] = (),
+        keep: bool = False,
+        single: bool = False,
     ) -> Brief:
         """With a `toolset`, the request's calls are those that have been made. `keep` makes its history a strand."""
         knowledge, tokenizer = self._knowledge, self._model.tokenizer
@@ -71,7 +78,7 @@ class Briefer:
         strands = list(filter(None, [*cards, list(facts), renderer.history(request.history) if keep else []]))
         asked, progress = (
             replace(request, history=()) if keep else request,
-            renderer.progress(request) if toolset else (),
+            renderer.progress(request, _READ if single else _GLIMPSED) if toolset else (),
         )
         prompt = self.weaver.weave(asked, selection, nearness, strands, progress)
         steering = Steering()

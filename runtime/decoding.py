@@ -41,6 +41,9 @@ class Decoded:
         )
 
 
+NOTHING = Decoded("", 0, 0, 0.0)
+
+
 def decode(
     engine: Engine,
     prompt: Sequence[int],
@@ -93,9 +96,9 @@ def decode(
         pending = chosen[-1:]
 
 
-def loops(tokens: Sequence[int]) -> bool:
-    for period in range(1, len(tokens) // _LOOP_REPEATS + 1) if len(tokens) >= _LOOP_TOKENS else ():
-        run = tokens[-max(_LOOP_TOKENS, period * _LOOP_REPEATS) :]
+def loops(tokens: Sequence[int], length: int = _LOOP_TOKENS, repeats: int = _LOOP_REPEATS) -> bool:
+    for period in range(1, len(tokens) // repeats + 1) if len(tokens) >= length else ():
+        run = tokens[-max(length, period * repeats) :]
         if run[period:] == run[:-period]:
             return True
     return False

@@ -1,6 +1,7 @@
 """What one request has done so far, over all its plans."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -14,6 +15,7 @@ from agentx.artifacts.records import Call, Json
 from agentx.artifacts.references import Reference
 
 _SHOWN_KEYS = 8
+_INVALID, _UNRESOLVED = "its arguments are not valid", re.compile(r"\$\S+ is not in the result")
 
 
 def resolve(
@@ -37,8 +39,17 @@ def resolve(
     except LookupError as error:
         return call.arguments, str(error)
     if (fault := fault_of(Call(call.name, plain))) and (parsed == plain or fault_of(Call(call.name, parsed))):
-        return plain, f"its arguments are not valid: {fault}"
+        return plain, f"{_INVALID}: {fault}"
     return parsed if fault else plain, None
+
+
+def is_plans_fault(error: str) -> bool:
+    """Whether `resolve` gave this error, so that the call never ran and another plan may well do better."""
+    return error.startswith(_INVALID) or is_unresolved(error)
+
+
+def is_unresolved(error: str) -> bool:
+    return bool(_UNRESOLVED.match(error))
 
 
 def structured_result(result: Json) -> Json:

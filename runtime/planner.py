@@ -15,7 +15,7 @@ from agentx.artifacts.records import Call, Trace, Turn
 from agentx.runtime import costs
 from agentx.runtime.amendment import amended_request, amended_rules
 from agentx.runtime.briefing import Briefer
-from agentx.runtime.decoding import Decoded, decode
+from agentx.runtime.decoding import NOTHING, Decoded, decode
 from agentx.runtime.drafts.base import FirstOf
 from agentx.runtime.drafts.drafting import DEFAULT_DRAFTERS, Drafting
 from agentx.runtime.engines.base import Engine, Model
@@ -49,7 +49,6 @@ class Terms:
 
 
 _USUAL = Terms()
-_NOTHING = Decoded("", 0, 0, 0.0)
 
 
 class Planner:
@@ -83,7 +82,7 @@ class Planner:
         self._forget()
         self.curve = costs.fastest(costs.cost_curves(model, weights, static, self._hold))
         self.engine = model.engine(context, self.curve.mode)
-        self.last_stats = _NOTHING.stats(0, 0, 0.0, 0.0)  # of the last prompt, for a plan that ended in an error
+        self.last_stats = NOTHING.stats(0, 0, 0.0, 0.0)  # of the last prompt, for a plan that ended in an error
         self.drafting = self.new_drafting(drafters)
 
     def plan(
@@ -176,10 +175,10 @@ class Planner:
     ) -> tuple[list[int], int, Decoded, float]:
         """The prompt, its tokens that were not prefilled, the model's text, and when the stored KV was in place."""
         special = toolset if terms.made or toolset is not self.toolsets.own else None
-        brief = self.briefer.brief(request, special, self.facts.tokens, terms.keep)
+        brief = self.briefer.brief(request, special, self.facts.tokens, terms.keep, terms.single)
         cached = self._loader.load(self.engine, brief, self.facts.tokens, cache, exact, again=bool(terms.made))
         restored, drafters = perf_counter(), brief.drafters
-        self.last_stats = _NOTHING.stats(len(brief.prompt.tokens), cached, restored, restored)
+        self.last_stats = NOTHING.stats(len(brief.prompt.tokens), cached, restored, restored)
         if narrowing:
             drafters = {**drafters, "copy": lambda: FirstOf(narrowing, brief.drafters["copy"]())}
         speculation = drafting.start(brief.steering.votes, drafters) if drafting else None

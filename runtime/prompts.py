@@ -10,7 +10,6 @@ from agentx.runtime.engines.base import Tokenizer
 from agentx.runtime.notation import Notation
 from agentx.runtime.quotations import Abridgement, abridge
 
-_RESULT_TOKENS = 200
 _CUT = " [cut]"
 _CHARACTERS_A_TOKEN = 16  # at most, but for odd texts
 
@@ -53,14 +52,14 @@ class Renderer:
         calls = self.notation.parse(text, made := len(request.calls))
         return Abridgement(request.request).restore([*request.calls, *calls])[made:] if self._abridged else calls
 
-    def progress(self, request: Trace) -> list[int]:
-        """What follows a request whose calls have been made: each one's line, and its result from the user."""
+    def progress(self, request: Trace, room: int) -> list[int]:
+        """What follows a request whose calls have been made: each one's line, and `room` tokens of its result."""
         tokens: list[int] = []
         for earlier, (shown, call) in enumerate(zip(self.shown(request).calls, request.calls, strict=True)):
             result = "done" if call.result is None else json.dumps(call.result, ensure_ascii=False)
             known = call.name in self.notation.spellings
             tokens += self._text(self.notation.line(shown, earlier) if known else call.name) + self._user
-            tokens += self._text(f"${earlier + 1} = {cut(result, _RESULT_TOKENS, self._tokenizer)}") + self._reply
+            tokens += self._text(f"${earlier + 1} = {cut(result, room, self._tokenizer)}") + self._reply
         return tokens
 
     def history(self, turns: Sequence[Turn]) -> list[int]:

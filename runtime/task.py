@@ -10,7 +10,7 @@ from typing import Protocol
 from agentx.artifacts.errors import PlanError, UnlistedError
 from agentx.artifacts.records import READS, Call, Trace
 from agentx.artifacts.references import dependencies
-from agentx.runtime.accounts import account, doubt, spoken
+from agentx.runtime.accounts import account, doubt, lesson, spoken
 from agentx.runtime.arbiter.arbiter import Verdict
 from agentx.runtime.ledger import Ledger
 from agentx.runtime.live.executor import Executor
@@ -98,7 +98,7 @@ class Task:
             failed = next((step for step in steps if step.status == "failed"), None)
             may_replan = self._replans < MAX_REPLANS and bool(calls) and not cause
             if failed and may_replan and self._steps.count(failed) == 1 and self._reconsider(failed):
-                note = f"{spoken(failed)} failed: {failed.error}"
+                note = lesson(failed)
             elif lacking or cause:
                 return "failed", account(self._steps, cause)
             elif (verdict := self._answer(may_replan)).replan:

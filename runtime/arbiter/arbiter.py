@@ -16,18 +16,20 @@ from agentx.artifacts.records import Call, Trace, Turn
 from agentx.runtime.arbiter.prefixes import Scene
 from agentx.runtime.arbiter.reports import findings, plain, report
 from agentx.runtime.arbiter.speech import Manner, Speech
-from agentx.runtime.decoding import decode
+from agentx.runtime.decoding import NOTHING, decode
 from agentx.runtime.drafts.base import Drafter
 from agentx.runtime.drafts.copies import PhraseDrafter
 from agentx.runtime.drafts.drafting import Drafting
 from agentx.runtime.drafts.suffixes import SuffixDrafter, suffix_index
 from agentx.runtime.grammar import Grammar
+from agentx.runtime.ledger import is_plans_fault
 from agentx.runtime.planner import Planner
 from agentx.runtime.plans import Stats
 from agentx.runtime.steering import Steering
 
 TEXT = r"/\S(?s:.*)/"
 _RESULT_TOKENS = 600  # of all results: each costs a CPU as much as a token of the request
+_OWN_TOKENS, _TALK_TOKENS = 40, 256
 _MIN_ROOM = 16  # tokens that a prompt must leave for the reply
 _USUAL = Manner()
 
@@ -77,6 +79,8 @@ class Arbiter:
     def reconsider(self, request: Trace, failed: Call, error: str) -> Verdict:
         """Whether a failure is worth another plan. A small model would say that all went well, so it says no more."""
         began, asked = perf_counter(), Trace(request.request, (Call(failed.name, failed.arguments),))
+        if is_plans_fault(error):
+            return Verdict("", True, False, NOTHING.stats(0, 0, began, began))
         return self._speak("failed", asked, {0: f"error: {plain(error)}"}, self._either, self._retry, _USUAL, began)
 
     def _speak(
@@ -103,7 +107,9 @@ class Arbiter:
             size = f"{len(prompt):,} tokens, too many for a context of {engine.capabilities.context:,}"
             raise NoRoomError(f"the prompt has {size}. Shorten the request or its history, or raise --context-size")
         cached, restored = self._load(scene, earlier, prompt, lasting=not turns), perf_counter()
-        speech = Speech(manner, tag, min(manner.max_tokens, room))
+        # An answer cannot rightly tell much more than it was told, and a small model that tries has lost its way.
+        usual = room if not occasion else _OWN_TOKENS + len(question) if request.calls else _TALK_TOKENS
+        speech = Speech(manner, tag, min(manner.max_tokens or usual, room), brief=bool(occasion))
         drafters = self._drafters(occasion, request.calls, f"{request.request}\n{lines}")
         speculation = self._drafting.start(None, drafters) if self._drafts else None
         steering = Steering(sampling=manner.sampling)

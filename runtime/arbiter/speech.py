@@ -3,17 +3,20 @@
 import codecs
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from agentx.runtime.decoding import loops
 from agentx.runtime.grammar import Cursor, Grammar
 from agentx.runtime.steering import Sampling
+
+_LOOP_TOKENS, _LOOP_REPEATS = 24, 3
 
 
 @dataclass(frozen=True, kw_only=True)
 class Manner:
     """What a caller asks of a reply."""
 
-    max_tokens: int = 256
+    max_tokens: int | None = None
     stops: Sequence[str] = ()
     sampling: Sampling | None = None
     form: Grammar | None = None  # in place of free text
@@ -22,8 +25,9 @@ class Manner:
 
 
 class Speech:
-    def __init__(self, manner: Manner, tag: str, limit: int) -> None:
-        """An empty `tag` is never looked for."""
+    def __init__(self, manner: Manner, tag: str, limit: int, brief: bool) -> None:
+        """An empty `tag` is never looked for. A `brief` reply has no cause to say anything three times."""
+        self._loops = partial(loops, length=_LOOP_TOKENS, repeats=_LOOP_REPEATS) if brief else loops
         self._manner, self._tag, self._limit = manner, tag, limit
         self._ends = [end for end in (*manner.stops, tag) if end]
         self._decoder, self._read, self._held = codecs.getincrementaldecoder("utf-8")("ignore"), 0, ""
@@ -39,7 +43,7 @@ class Speech:
             return True
         starts = (size for end in self._ends for size in range(1, len(end)) if self._held.endswith(end[:size]))
         self._pass_on(len(self._held[: len(self._held) - max(starts, default=0)].rstrip()))
-        is_over = len(cursor.tokens) >= self._limit or loops(cursor.tokens)
+        is_over = len(cursor.tokens) >= self._limit or self._loops(cursor.tokens)
         self.unfinished = is_over and not cursor.is_complete
         return is_over
 

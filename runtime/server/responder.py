@@ -12,7 +12,7 @@ import msgspec
 
 from agentx.artifacts.errors import InputError, PlanError, UnfinishedError, UnlistedError
 from agentx.artifacts.records import Call, Tool, Trace
-from agentx.runtime.accounts import account, spoken
+from agentx.runtime.accounts import account, lesson
 from agentx.runtime.arbiter.arbiter import Arbiter, Verdict
 from agentx.runtime.arbiter.speech import Manner
 from agentx.runtime.memo import Memo
@@ -108,7 +108,7 @@ class _Turn:
         may_replan = course.replans < MAX_REPLANS and (not failed or steps.count(failed) < 2)
         if failed:
             if may_replan and self._reconsider(request, failed):
-                failed = self._replan(course, False, f"{spoken(failed)} failed: {failed.error}") or failed
+                failed = self._replan(course, False, lesson(failed)) or failed
         elif not question.required and self._speak(request, may_replan).replan:
             failed = self._replan(course, True, self._reply.text)
         if question.required and not self._reply.calls:
@@ -174,11 +174,8 @@ class _Turn:
     def _speak(self, request: Trace, may_replan: bool) -> Verdict:
         question, form, arbiter = self._question, self._form, self._responder.arbiter
         whole = not (self._toolset or request.calls)
-        limit = question.max_tokens or (
-            self._planner.engine.capabilities.context if whole or form else Manner.max_tokens
-        )
         manner = Manner(
-            max_tokens=limit,
+            max_tokens=question.max_tokens,
             stops=() if form else question.stops,
             sampling=question.sampling,
             form=form.grammar if form else None,
