@@ -16,7 +16,7 @@ from agentx.runtime.votes import NO_VOTES, Votes
 
 DEFAULT_DRAFTERS = ("prior", "suffix", "copy", "hidden")
 # A drafter's balance is the time that it has saved, in plain steps.
-_FIRST_BALANCE, _MAX_BALANCE = 10.0, 50.0
+_FIRST_BALANCE, _MAX_BALANCE, _MAX_LOSS = 10.0, 50.0, 4.0
 _ALLOWANCE = 0.02  # for each request that it sits out, so that it gets another try
 
 
@@ -38,6 +38,7 @@ class Drafting:
     ) -> None:
         self.curve, self.branches, self.rates = curve, capabilities.branches, Rates(tables)
         self.balances = {name: _FIRST_BALANCE for name in names if name != "hidden" or capabilities.state_width}
+        self._floors: dict[str, float] = {}
         self._states = StateIndex(states, capabilities.state_width)
 
     def start(
@@ -47,12 +48,15 @@ class Drafting:
         makers = {**makers, "hidden": lambda: StateDrafter(self._states)}
         for name in [name for name, balance in self.balances.items() if balance <= 0]:
             self.balances[name] += _ALLOWANCE
+        # One request in which the model loses its way must not put a good drafter out.
+        self._floors = {name: balance - _MAX_LOSS for name, balance in self.balances.items()}
         drafters = {name: make() for name, make in makers.items() if self.balances.get(name, 0) > 0}
         return Speculation(self, votes if votes and "prior" in self.balances else lambda _: NO_VOTES, drafters)
 
     def credit(self, name: str, seconds: float) -> None:
         if name in self.balances and name != "prior":  # whose votes are needed anyway
-            self.balances[name] = min(self.balances[name] + seconds / self.curve.cost(1), _MAX_BALANCE)
+            balance = self.balances[name] + seconds / self.curve.cost(1)
+            self.balances[name] = min(max(balance, self._floors.get(name, balance)), _MAX_BALANCE)
 
 
 class Speculation:
