@@ -1,8 +1,9 @@
-"""Times the server. Usage: python tests/benchmarks/server.py overhead|grammar|names BUNDLE TRACES, or load FOLDER
+"""Times the server. Usage: python tests/benchmarks/server.py MODE BUNDLE TRACES [TOOLS], or load FOLDER
 
 overhead  `agentx serve` over HTTP, against `plan` in this process, interleaved
 grammar   the share of a request's time that goes to waiting for its grammar, and to using it
 names     plans whose names no trace has, with and without a list of 150 such names (for the demo's tools)
+strange   plans with TOOLS, which the bundle was not built for
 load      2,000 requests from 8 clients, to a bundle with a tiny model that it builds in FOLDER
 """
 
@@ -25,7 +26,7 @@ import openai
 
 from agentx.artifacts.records import Call
 from agentx.compiler import build
-from agentx.compiler.evaluate import attempt
+from agentx.compiler.evaluate import Evaluation, attempt
 from agentx.datasets.workload import read_traces
 from agentx.runtime import grammar as grammars
 from agentx.runtime import toolsets
@@ -152,6 +153,12 @@ def names(folder, traces):
         print(f"{side} the list: {seconds:.3f} s, {ratio:.2f}x, {right} of {len(row)} right, {errors} errors")
 
 
+def strange(folder, traces, tools):
+    planner, others = open_planner(folder), workloads.read_tools([Path(tools)])
+    plan = planning(planner, toolset=planner.toolsets.of(others))
+    print(Evaluation.of([attempt(plan, trace) for trace in read_traces([Path(traces)], others)]))
+
+
 def question(number):
     """A request with its own system prompt, and its right call. Every other one has a schema that no other has."""
     room, degrees, system = workloads.ROOMS[number % 6], 16 + number // 2 % 8, f"You serve client {number}."
@@ -197,4 +204,4 @@ def load(folder):
 
 
 if __name__ == "__main__":
-    {each.__name__: each for each in (overhead, grammar, names, load)}[sys.argv[1]](*sys.argv[2:])
+    {each.__name__: each for each in (overhead, grammar, names, strange, load)}[sys.argv[1]](*sys.argv[2:])
