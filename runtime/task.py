@@ -104,7 +104,7 @@ class Task:
             elif (verdict := self._answer(may_replan)).replan:
                 note = verdict.text
             else:
-                return "done", verdict.text
+                return "done", verdict.text + "..." * verdict.unfinished
             self._replans += 1
             again = self._plan(note)
             calls = again.calls if again.confidence >= self._policy.min_confidence else ()
