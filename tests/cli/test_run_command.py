@@ -91,6 +91,7 @@ def test_context_files_give_text_and_lists(agentx, bundle, save, name, content):
     [
         ('{"rooms": []}', 'home.json, line 1: a context has "text" and "values"'),
         ('{"values": {"rom": ["den"]}}', 'home.json: "values": "rom" names no argument'),
+        ("", "home.json: is empty"),
         ('{"text": ', "home.json, line 1"),
     ],
 )
