@@ -90,6 +90,14 @@ def parse_loosely(text: str) -> Json:
             raise error from None
 
 
+def read_result(text: str) -> Json:
+    """A tool's result in a chat message: the array, object or string that it spells, or else the text itself."""
+    with suppress(InputError):
+        if text.lstrip().startswith(("{", "[", '"')):
+            return parse_loosely(text)
+    return text
+
+
 def parse_several(text: str) -> list[Json]:
     """Values one after another, or else one on each line as Python prints them."""
     values, at, text = [], 0, text.strip()

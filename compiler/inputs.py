@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentx.artifacts.errors import InputError
+from agentx.artifacts.naming import numbered
 from agentx.artifacts.records import Json
 from agentx.datasets.tools.catalogue import Filter, Listed
 from agentx.datasets.workload import Workload, WorkloadReader
@@ -77,9 +78,7 @@ def _served(servers: Sequence["Server"]) -> Iterator[Listed]:
     from agentx.runtime.live.mcp_client import list_tools
 
     listings = list_tools(servers)
-    for number, listing in enumerate(listings):
+    for listing, name in zip(listings, numbered([each.name for each in listings]), strict=True):
         if not listing.tools:
             raise InputError(f"{listing.server.label} offers no tools")
-        twins = sum(earlier.name == listing.name for earlier in listings[:number])
-        name = f"{listing.name}{twins + 1}" if twins else listing.name
         yield from (Listed(tool, listing.server.label, name, live=True) for tool in listing.tools)

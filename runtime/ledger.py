@@ -35,12 +35,15 @@ def resolve(
             raise LookupError(f"{reference!r} is not in the result{keys[:200]}") from None
 
     try:
-        plain, parsed = (references.decode(call.arguments, len(results), partial(part, parse=p)) for p in (False, True))
+        plain = references.decode(call.arguments, len(results), partial(part, parse=False))
     except LookupError as error:
         return call.arguments, str(error)
-    if (fault := fault_of(Call(call.name, plain))) and (parsed == plain or fault_of(Call(call.name, parsed))):
+    if not (fault := fault_of(Call(call.name, plain))):
+        return plain, None
+    parsed = references.decode(call.arguments, len(results), partial(part, parse=True))
+    if parsed == plain or fault_of(Call(call.name, parsed)):
         return plain, f"{_INVALID}: {fault}"
-    return parsed if fault else plain, None
+    return parsed, None
 
 
 def is_plans_fault(error: str) -> bool:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from agentx.artifacts.errors import InputError
-from agentx.artifacts.json_text import parse_loosely
+from agentx.artifacts.json_text import read_result
 from agentx.artifacts.records import Call, Json, Trace, Turn
 from agentx.artifacts.references import encode
 from agentx.datasets.traces.base import Message
@@ -42,7 +41,7 @@ def _calls(request: str, replies: Sequence[Message]) -> tuple[Call, ...]:
             if found := _answered(reply, waiting, calls):
                 waiting.remove(found)
                 call = calls[found[1]]
-                calls[found[1]] = Call(call.name, call.arguments, _result(reply.text))
+                calls[found[1]] = Call(call.name, call.arguments, read_result(reply.text))
                 unseen.append(found[1])
             continue
         while sources and reply.calls and unseen:
@@ -63,12 +62,3 @@ def _answered(reply: Message, waiting: list[tuple[Json, int]], calls: list[Call]
     by_name = (each for each in waiting if calls[each[1]].name == reply.answers)
     in_order = (each for each in waiting if each[0] is None or reply.answers is None)
     return next(by_name, None) or next(in_order, None)
-
-
-def _result(text: str) -> Json:
-    if text.lstrip().startswith(("{", "[", '"')):
-        try:
-            return parse_loosely(text)
-        except InputError:
-            return text
-    return text

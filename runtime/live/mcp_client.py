@@ -56,7 +56,12 @@ async def connected(server: Server, log: TextIO) -> AsyncIterator[Client]:
         yield await stack.enter_async_context(Client(transport))
 
 
-async def tools_of(client: Client) -> list[Tool]:
+async def listing_of(server: Server, client: Client) -> Listing:
+    own = client.server_info.name if client.server_info else ""
+    return Listing(server, server.name or own or "mcp", await _tools_of(client))
+
+
+async def _tools_of(client: Client) -> list[Tool]:
     tools: list[Tool] = []
     cursors: list[str | None] = [None]
     while True:
@@ -90,7 +95,6 @@ async def _list(server: Server) -> Listing:
         try:
             with anyio.fail_after(START_SECONDS):
                 async with connected(server, log) as client:
-                    own = client.server_info.name if client.server_info else ""
-                    return Listing(server, server.name or own or "mcp", await tools_of(client))
+                    return await listing_of(server, client)
         except Exception as error:  # the SDK passes on those of processes, sockets, HTTP and pydantic
             raise InputError(f"{server.label} gave no list of tools: {explain(server, error, log)}") from None

@@ -12,9 +12,9 @@ from mcp import Client, MCPError, types
 
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.json_text import parse_json
-from agentx.artifacts.records import Json, Tool
+from agentx.artifacts.records import Json
 from agentx.runtime.live.callables import Live, ToolError, UnknownOutcomeError, as_json
-from agentx.runtime.live.mcp_client import START_SECONDS, connected, explain, tools_of
+from agentx.runtime.live.mcp_client import START_SECONDS, Listing, connected, explain, listing_of
 from agentx.runtime.live.servers import Server
 from agentx.runtime.live.threads import on_loop
 
@@ -33,17 +33,17 @@ class Session:
         self._closing, self._lost = asyncio.Event(), False
         self._calls, self._heard = 0, monotonic()  # those under way, and when the last one ended well
         self._holders: list[asyncio.Task[None]] = []
-        self.listed: Future[tuple[str, list[Tool]]] = on_loop(self._list())
+        self.listed: Future[Listing] = on_loop(self._list())
 
     def lives(self, source: str) -> list[Live]:
-        return [Live(tool, partial(self._start, tool.name), source, foreign=True) for tool in self.listed.result()[1]]
+        return [
+            Live(tool, partial(self._start, tool.name), source, foreign=True) for tool in self.listed.result().tools
+        ]
 
-    async def _list(self) -> tuple[str, list[Tool]]:
+    async def _list(self) -> Listing:
         try:
             async with asyncio.timeout(START_SECONDS):
-                client = await self._client()
-                own = client.server_info.name if client.server_info else ""
-                return self._server.name or own or "mcp", await tools_of(client)
+                return await listing_of(self._server, await self._client())
         except Exception as error:  # the SDK passes on those of processes, sockets, HTTP and pydantic
             raise InputError(f"{self._server.label} gave no list of tools: {self._explain(error)}") from None
 

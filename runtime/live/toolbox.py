@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from agentx.artifacts.errors import InputError
-from agentx.artifacts.naming import plain_name, qualify
+from agentx.artifacts.naming import numbered, plain_name, qualify
 from agentx.artifacts.records import DESTROYS, Json, Tool
 from agentx.artifacts.schemas import Signature
 from agentx.artifacts.validation import check_tool
@@ -66,10 +66,9 @@ class Toolbox:
             from agentx.runtime.live.mcp_session import Session
 
             self._sessions += map(Session, servers)
-        names = [session.listed.result()[0] for session in self._sessions]
-        for number, (session, name) in enumerate(zip(self._sessions, names, strict=True)):
-            twins = names[:number].count(name)
-            self._lives += session.lives(f"{name}{twins + 1}" if twins else name)
+        names = numbered([session.listed.result().name for session in self._sessions])
+        for session, name in zip(self._sessions, names, strict=True):
+            self._lives += session.lives(name)
 
 
 def bind(toolbox: Toolbox, stored: Sequence[Tool], left_out: Sequence[str]) -> dict[str, Live]:

@@ -3,11 +3,10 @@
 import re
 import secrets
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from agentx.artifacts.errors import InputError
-from agentx.artifacts.json_text import parse_loosely
+from agentx.artifacts.json_text import read_result
 from agentx.artifacts.records import Call, Json, Schema, Tool, Trace, Turn
 from agentx.artifacts.references import encode
 from agentx.runtime.requests import check_text
@@ -99,10 +98,7 @@ def _calls(made: Sequence[ToolCall], replies: Sequence[tuple[str | None, str]]) 
 
 
 def _value(text: str) -> Json:
-    with suppress(InputError):
-        if text.lstrip().startswith(("{", "[", '"')) or text == "null":
-            return parse_loosely(text)
-    return text
+    return None if text == "null" else read_result(text)
 
 
 def _tools(body: Body) -> list[Tool]:
