@@ -13,12 +13,12 @@ from agentx.artifacts.manifest import Blob, Fragment, decode_manifest
 from agentx.artifacts.records import Tool
 
 MANIFEST = "manifest.json"
-BLOBS = "blobs/sha256"
+SIGNATURES = "signatures"
 MAX_MANIFEST_BYTES = 64_000_000
 
 
 def blob_path(root: Path, blob: Blob) -> Path:
-    return root / BLOBS / blob.digest.removeprefix("sha256:")
+    return root / blob.path
 
 
 def read_manifest(root: Path) -> bytes:
@@ -33,21 +33,29 @@ def read_manifest(root: Path) -> bytes:
 
 
 class Bundle:
-    def __init__(self, root: str | os.PathLike[str]) -> None:
+    def __init__(self, root: str | os.PathLike[str], data: bytes | None = None) -> None:
+        """`data` stands in for the folder's manifest."""
         self.root = Path(root).absolute()
-        data = read_manifest(Path(root))
-        self.manifest = decode_manifest(data, Path(root, MANIFEST))
-        self.id = digest_of(data)
+        self.data = read_manifest(Path(root)) if data is None else data
+        self.manifest = decode_manifest(self.data, Path(root, MANIFEST))
+        self.id = digest_of(self.data)
         self._checked: set[Blob] = set()
+
+    def is_replaced(self) -> bool:
+        """Whether the folder now holds another bundle, so that this one's blobs may be gone."""
+        try:
+            return read_manifest(self.root) != self.data
+        except BundleError:
+            return False
 
     def check_sizes(self) -> None:
         """Raise `BundleError` for damage that shows without reading a blob."""
         if faults := self.faults(read=False):
             raise self._damaged(faults[0])
 
-    def faults(self, read: bool = True) -> list[str]:
-        """All that is wrong with the bundle. `read` hashes every blob anew."""
-        found = [self._fault(blob, read, fresh=True) for blob in self.manifest.blobs.values()]
+    def faults(self, read: bool = True, fresh: bool = True) -> list[str]:
+        """All that is wrong with the bundle. `read` checks every digest, and `fresh` those that are remembered too."""
+        found = [self._fault(blob, read, fresh) for blob in self.manifest.blobs.values()]
         if self.manifest.model.digest != self.manifest.fingerprint.weights:
             found.append("its model has other weights than its KV was computed with")
         return [fault for fault in found if fault]
@@ -64,7 +72,7 @@ class Bundle:
         try:
             return map_arrays(self.path(blob))
         except (OSError, ValueError) as error:
-            raise self._damaged(f"{self._name(blob)} cannot be read: {error}") from None
+            raise self._damaged(f"{self.manifest.name_of(blob)} cannot be read: {error}") from None
 
     @cached_property
     def tools(self) -> tuple[Tool, ...]:
@@ -79,18 +87,14 @@ class Bundle:
         hint = ", so it is damaged or holds other weights" if blob == self.manifest.model else ""
         try:
             if (size := path.stat().st_size) != blob.size:
-                return f"{self._name(blob)} has {size:,} bytes in place of {blob.size:,}{hint}"
+                return f"{self.manifest.name_of(blob)} has {size:,} bytes in place of {blob.size:,}{hint}"
             if read and file_digest(path, fresh=fresh) != blob.digest:
-                return f"{self._name(blob)} does not match its digest{hint}"
+                return f"{self.manifest.name_of(blob)} does not match its digest{hint}"
         except FileNotFoundError:
-            return f"{self._name(blob)} is missing"
+            return f"{self.manifest.name_of(blob)} is missing"
         except OSError as error:
-            return f"{self._name(blob)} cannot be read: {error.strerror}"
+            return f"{self.manifest.name_of(blob)} cannot be read: {error.strerror}"
         return None
 
-    def _name(self, blob: Blob) -> str:
-        role = next(role for role, other in self.manifest.blobs.items() if other == blob)
-        return f"the {role} blob ({blob_path(Path(), blob)})"
-
     def _damaged(self, fault: str) -> BundleError:
-        return BundleError(f"{self.root}: {fault}. Copy or build the bundle again")
+        return BundleError(f"{self.root}: {fault}. Pull, copy or build the bundle again")

@@ -17,6 +17,14 @@ class DamagedManifestError(BundleError):
     """A bundle's manifest cannot be read."""
 
 
+class RefusedError(BundleError):
+    """A check found that a bundle is damaged, is not trusted, or does not work on this device."""
+
+
+class TransferError(AgentxError):
+    """A registry cannot be reached, or refuses. What has come so far is kept for the next try."""
+
+
 class PlanError(AgentxError):
     """The model gave no valid plan for this request. The agent can go on to the next one."""
 

@@ -9,6 +9,7 @@ from agentx.artifacts.errors import BundleError, DamagedManifestError
 
 FORMAT = "agentx-bundle"
 VERSION = 1
+BLOBS = "blobs/sha256"
 
 Digest = Annotated[str, Meta(pattern=r"\Asha256:[0-9a-f]{64}\Z")]
 Count = Annotated[int, Meta(ge=0)]
@@ -17,6 +18,15 @@ Count = Annotated[int, Meta(ge=0)]
 class Blob(Struct, frozen=True):
     digest: Digest
     size: Count
+
+    @property
+    def path(self) -> str:
+        """Within a bundle."""
+        return f"{BLOBS}/{hex_of(self.digest)}"
+
+
+def hex_of(digest: str) -> str:
+    return digest.removeprefix("sha256:")
 
 
 class Fingerprint(Struct, frozen=True):
@@ -128,6 +138,14 @@ class Card(Struct, frozen=True):
     kv: Blob | None  # None past the budget, and without a pool
 
 
+class Notice(Struct, frozen=True):
+    """What has changed of the tools since the static prefix was written. Its KV is exact, right behind that."""
+
+    text: str
+    tokens: Count
+    kv: Blob | None
+
+
 class Pool(Struct, frozen=True):
     """The examples that are stored for splicing."""
 
@@ -145,6 +163,7 @@ class Layout(Struct, frozen=True):
     coverage: float
     cards: tuple[Card, ...] = ()  # one for each tool, or none
     rotation: Rotation | None = None  # None where KV cannot be moved
+    notice: Notice | None = None
 
     def __post_init__(self) -> None:
         if self.pool and not self.rotation:
@@ -156,8 +175,8 @@ class Layout(Struct, frozen=True):
     @property
     def tokens(self) -> int:
         pooled = self.pool.stored if self.pool else ()
-        cards = sum(card.tokens for card in self.cards if card.kv)
-        return sum(prefix.tokens for prefix in self.prefixes) + sum(stored.tokens for stored in pooled) + cards
+        others = sum(each.tokens for each in (*self.cards, self.notice) if each and each.kv)
+        return sum(prefix.tokens for prefix in self.prefixes) + sum(stored.tokens for stored in pooled) + others
 
     @property
     def blobs(self) -> dict[str, Blob]:
@@ -165,6 +184,7 @@ class Layout(Struct, frozen=True):
         named = {f"KV of prefix {index}": prefix.kv for index, prefix in enumerate(self.prefixes)}
         named |= {f"KV of example {stored.example}": stored.kv for stored in pooled}
         named |= {f"KV of description {index}": card.kv for index, card in enumerate(self.cards)}
+        named["KV of the notice"] = self.notice.kv if self.notice else None
         return {name: blob for name, blob in named.items() if blob}
 
 
@@ -184,7 +204,7 @@ class Arbitration(Struct, frozen=True):
     verdicts: tuple[str, str]  # on a failure: the one that asks for a new plan, and the one that gives up
     kv: Blob | None  # of the system message
     occasions: dict[Literal["acted", "found", "failed", "unserved"], Occasion]
-    answers: tuple[tuple[str, str], ...]  # each a tool and what the model said of a call of it, for drafts
+    answers: tuple[tuple[str, str, Count], ...]  # for drafts: a tool, what the model said of its call, and the example
 
     @property
     def blobs(self) -> dict[str, Blob]:
@@ -211,12 +231,26 @@ class Settings(Struct, frozen=True):
 
 
 class Inputs(Struct, frozen=True):
-    tools: Digest
-    traces: Digest
-    instructions: Digest
+    """What the build was given, as far as the rest of the manifest does not say."""
+
+    traces: Digest  # of the distinct ones, in any order
+    model: Digest  # of its files and their conversion
+    quant: str | None  # to which it was converted
+    engine: str  # the library and its release
+    options: dict[str, Any]
+    redaction: Digest | None
     trace_count: Count
+    stand_ins: Count  # the first examples, which are made from schemas
     budget: Count
     left_out: tuple[str, ...]  # the tools that the build's filters took out, which a run must not offer either
+
+
+class Revision(Struct, frozen=True):
+    """What has piled up since the last full build."""
+
+    traces: Count  # distinct ones, at that build
+    changed: tuple[str, ...] = ()  # the tools that were added, changed or removed
+    retired: tuple[Spelling, ...] = ()  # the removed ones, which the static prefix may still name
 
 
 class Manifest(Struct, frozen=True):
@@ -231,7 +265,7 @@ class Manifest(Struct, frozen=True):
     selector: Blob
     examples: Blob
     drafts: Blob
-    states: Blob | None
+    states: tuple[Blob, ...]  # shards
     prior: Blob | None
     style: dict[str, str | int]  # the options of the build that gave the wording
     wording: Wording
@@ -239,19 +273,28 @@ class Manifest(Struct, frozen=True):
     layout: Layout
     arbiter: Arbitration
     comparison: Comparison | None
+    held_back: dict[str, tuple[Count, Count]]  # for each tool, its held-back traces that came out right, and all
+    revision: Revision
 
     @property
     def blobs(self) -> dict[str, Blob]:
         """Every blob, by what it is."""
         named = {name: blob for name in self.__struct_fields__ if isinstance(blob := getattr(self, name), Blob)}
+        named |= {f"hidden states {index}": blob for index, blob in enumerate(self.states)}
         return named | self.layout.blobs | self.arbiter.blobs
 
     @property
     def kv_bytes(self) -> int:
         """Of all that the budget caps: KV and hidden states."""
-        return sum(
-            blob.size for blob in [*self.layout.blobs.values(), *self.arbiter.blobs.values(), self.states] if blob
-        )
+        return sum(blob.size for blob in [*self.layout.blobs.values(), *self.arbiter.blobs.values(), *self.states])
+
+    @property
+    def size(self) -> int:
+        return sum(blob.size for blob in set(self.blobs.values()))
+
+    def name_of(self, blob: Blob) -> str:
+        role = next(role for role, other in self.blobs.items() if other == blob)
+        return f"the {role} blob ({blob.path})"
 
     def encode(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"

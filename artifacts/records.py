@@ -130,9 +130,9 @@ def request_from_json(value: Json) -> tuple[str, tuple[Turn, ...]]:
     return request, tuple(Turn.from_json(turn) for turn in optional(record, "history", list) or ())
 
 
-def dump(value: Json) -> bytes:
-    """Compact JSON. Keys keep their order, because the order of a tool's properties is that of its arguments."""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+def dump(value: Json, sort: bool = False) -> bytes:
+    """Compact JSON. Keys keep their order by default, because that of a tool's properties is that of its arguments."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), sort_keys=sort).encode()
 
 
 def expect(value: Json, kind: type, what: str) -> Json:

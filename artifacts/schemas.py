@@ -47,6 +47,11 @@ class Signature:
         return cls(schema, named_properties(top, schema), frozenset(top.get("required", [])), is_open)
 
     @property
+    def shape(self) -> tuple[frozenset[str], frozenset[str], bool]:
+        """All that decides how plans write a call."""
+        return frozenset(self.properties), self.required, self.open
+
+    @property
     def defaults(self) -> dict[str, Json]:
         return {
             key: each["default"]

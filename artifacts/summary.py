@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from msgspec.structs import asdict
 
 from agentx.artifacts.bundle import Bundle, blob_path
+from agentx.artifacts.cache import digest_of
+from agentx.artifacts.shipping.signature import key_name, read_signatures, signers
+from agentx.artifacts.writer import previous_of
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,11 @@ class Summary:
     style: dict[str, str | int]
     model_weight: float
     coverage: float
+    changed_tools: list[str]  # since the last full build
+    examples: int  # whose text it holds
+    redacted: bool
+    signed_by: list[str]
+    previous: str | None  # the id that a rollback returns to
     budget: int
     kv_bytes: int
     bytes: int
@@ -58,7 +66,12 @@ def summarise(bundle: Bundle) -> Summary:
         style=manifest.style,
         model_weight=manifest.settings.model_weight,
         coverage=layout.coverage,
+        changed_tools=list(manifest.revision.changed),
+        examples=len(bundle.arrays(manifest.examples)["record_starts"]) - 1,
+        signed_by=list(map(key_name, signers(bundle.id, read_signatures(bundle.root, bundle.id)))),
+        previous=digest_of(previous.read_bytes()) if (previous := previous_of(bundle.root)) else None,
+        redacted=manifest.inputs.redaction is not None,
         budget=manifest.inputs.budget,
         kv_bytes=manifest.kv_bytes,
-        bytes=sum(blob.size for blob in set(manifest.blobs.values())),
+        bytes=manifest.size,
     )

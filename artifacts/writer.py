@@ -1,7 +1,8 @@
-"""Writing a bundle so that its folder holds a whole one at every moment.
+"""Changing a bundle's folder so that it holds a whole bundle at every moment.
 
 A new bundle is made beside its place and renamed. Over an existing bundle, blobs are added first, then the
-manifest is replaced in one step, and only then are the old blobs removed.
+manifest is replaced in one step, and only then are the old blobs removed. All else in the folder is named by the id of
+the manifest that it belongs to, so that this one step switches it too.
 """
 
 import errno
@@ -9,50 +10,27 @@ import fcntl
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from agentx.artifacts.bundle import BLOBS, MANIFEST, blob_path, read_manifest
-from agentx.artifacts.cache import digest_of, file_digest
-from agentx.artifacts.errors import BundleError, InputError
-from agentx.artifacts.manifest import Blob, Manifest, is_manifest
+from agentx.artifacts.bundle import MANIFEST, SIGNATURES, Bundle, read_manifest
+from agentx.artifacts.cache import digest_of
+from agentx.artifacts.errors import BundleError, InputError, RefusedError, TransferError
+from agentx.artifacts.manifest import BLOBS, hex_of, is_manifest
+from agentx.artifacts.staging import Staging
 
-_BLOB_NAME = re.compile(r"[0-9a-f]{64}")
-
-
-class Staging:
-    """The folder in which a bundle is put together."""
-
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        (root / BLOBS).mkdir(parents=True)
-
-    def reserve(self, size: int) -> None:
-        """Fail now, not minutes from now, if the disk lacks the room."""
-        if (free := shutil.disk_usage(self.root).free) < size:
-            raise OSError(errno.ENOSPC, f"the disk has {free / 1e6:,.0f} MB free, and {size / 1e6:,.0f} MB are needed")
-
-    def add(self, data: bytes) -> Blob:
-        blob = Blob(digest_of(data), len(data))
-        blob_path(self.root, blob).write_bytes(data)
-        return blob
-
-    def add_file(self, path: Path) -> Blob:
-        blob = Blob(file_digest(path), path.stat().st_size)
-        shutil.copyfile(path, blob_path(self.root, blob))
-        return blob
-
-    def seal(self, manifest: Manifest) -> None:
-        """Write the manifest, and drop the blobs that it has no use for."""
-        for path in set((self.root / BLOBS).iterdir()) - {blob_path(self.root, b) for b in manifest.blobs.values()}:
-            path.unlink()
-        (self.root / MANIFEST).write_bytes(manifest.encode())
+_PREVIOUS, _BUILDING = "previous", ".building"
+_OWN = {MANIFEST, SIGNATURES, _PREVIOUS, _BUILDING, "blobs", "lost+found"}
+_DIGEST = re.compile(r"[0-9a-f]{64}")
 
 
 def check_destination(out: Path) -> None:
-    """Raise `InputError` unless `out` is absent, an empty folder or a bundle."""
-    if not out.exists() or (out.is_dir() and {path.name for path in out.iterdir()} <= {".building"}):
+    """Raise `InputError` unless `out` is absent, an empty folder, or a bundle, be it damaged or unfinished."""
+    if not out.exists():
+        return
+    names = {path.name for path in out.iterdir()} - {"lost+found"} if out.is_dir() else {""}
+    if names <= {_BUILDING} or (names <= _OWN and (out / BLOBS).is_dir()):
         return
     with suppress(BundleError):
         if is_manifest(read_manifest(out)):
@@ -61,21 +39,78 @@ def check_destination(out: Path) -> None:
 
 
 @contextmanager
-def write_bundle(out: Path) -> Iterator[Staging]:
-    """Gives a staging folder, and publishes it as `out` if the block ends without an error."""
+def write_bundle(out: Path, update: bool = False) -> Iterator[Staging]:
+    """Gives a staging folder, and publishes it as `out` if the block ends without an error.
+
+    An `update` keeps the bundle that it replaces, for `roll_back`.
+    """
+    with _writing(out, "Free some space" if update else "Free some space or lower --budget") as folder:
+        staging = Staging(folder, out.resolve())
+        shutil.rmtree(staging.root / SIGNATURES, ignore_errors=True)  # of what a killed writer had sealed
+        yield staging
+        _publish(staging.root, out.resolve(), update)
+
+
+def previous_of(root: Path) -> Path | None:
+    """The manifest that the last update replaced."""
+    own = digest_of(read_manifest(root))
+    entries = [path for path in _named(root / _PREVIOUS) if digest_of(path.read_bytes()) != own]
+    # A damaged manifest has another id than the one that its entry is named by.
+    return max(entries, key=lambda path: (path.name == hex_of(own), path.stat().st_mtime_ns), default=None)
+
+
+def roll_back(root: Path, check: Callable[[Bundle], None]) -> Bundle:
+    """Return to the bundle before the last update, if it is whole and `check` does not raise."""
+    read_manifest(root)
+    with _writing(root, "Free some space"):
+        if not (entry := previous_of(root)):
+            raise InputError(f"{root}: has no earlier bundle. Only pull and unpack keep one, and rollback uses it up")
+        try:
+            earlier = Bundle(root, entry.read_bytes())
+            faults = earlier.faults()
+        except BundleError:
+            faults = [f"its manifest ({entry}) cannot be read"]
+        if faults:
+            raise RefusedError(f"{root}: the earlier bundle is damaged, so the present one stays: {faults[0]}")
+        check(earlier)
+        entry.replace(root / MANIFEST)
+        _sync(root)
+        _tidy(root, [earlier])
+    return earlier
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """In one step, and to last through a power cut."""
+    path.parent.mkdir(exist_ok=True)
+    partial = path.with_name(".partial")
+    partial.write_bytes(data)
+    _sync(partial)
+    partial.replace(path)
+    _sync(path.parent)
+
+
+@contextmanager
+def _writing(out: Path, advice: str) -> Iterator[Path]:
+    """The only writer's working folder. It stays, for the next writer, if the work is cut short and not at fault."""
     try:
         check_destination(out)
         target = out.resolve()
-        folder = target / ".building" if target.exists() else target.with_name(f".{target.name}.building")
+        beside = target.with_name(f".{target.name}{_BUILDING}")
+        folder = target / _BUILDING if target.exists() else beside
         with _locked(folder, out):
-            staging = Staging(folder / "bundle")
-            yield staging
-            _publish(staging.root, target)
+            try:
+                yield folder
+            except (KeyboardInterrupt, TransferError):
+                raise
+            except BaseException:
+                shutil.rmtree(folder, ignore_errors=True)
+                raise
+            for each in (folder, beside):
+                shutil.rmtree(each, ignore_errors=True)
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        advice = "Free some space or lower --budget" if full else "Choose another --out"
-        reason = f"{error.strerror or error}. {advice}. Any bundle that was there is unchanged"
-        raise InputError(f"{out}: cannot write the bundle: {reason}") from None
+        reason = f"{error.strerror or error}. {advice if full else 'Choose another folder'}"
+        raise InputError(f"{out}: cannot write the bundle: {reason}. Any bundle that was there is unchanged") from None
 
 
 @contextmanager
@@ -85,40 +120,61 @@ def _locked(folder: Path, out: Path) -> Iterator[None]:
     try:
         try:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"{out}: another build is writing this bundle. Wait for it to end") from None
-        try:
-            shutil.rmtree(folder / "bundle", ignore_errors=True)  # left by a build that was killed
-            yield
-        finally:
-            shutil.rmtree(folder / "bundle", ignore_errors=True)
-            with suppress(OSError):
-                folder.rmdir()
+            if not os.path.samestat(os.fstat(handle), folder.stat()):  # its last owner has just removed it
+                raise BlockingIOError
+        except (BlockingIOError, FileNotFoundError):
+            raise InputError(f"{out}: another build or update is writing this bundle. Wait for it to end") from None
+        yield
     finally:
         os.close(handle)
 
 
-def _publish(staged: Path, target: Path) -> None:
-    names = {path.name for path in (staged / BLOBS).iterdir()}
-    for path in [*(staged / BLOBS / name for name in names), staged / BLOBS, staged / MANIFEST]:
+def _publish(staged: Path, target: Path, update: bool) -> None:
+    kept = [Bundle(staged)]
+    files = [path for folder in (BLOBS, SIGNATURES) for path in _named(staged / folder) if not path.is_symlink()]
+    for path in [*files, *{path.parent for path in files}, staged / MANIFEST, staged]:
         _sync(path)
     if not target.exists():
         staged.rename(target)
         _sync(target.parent)
         return
-    if not (target / MANIFEST).exists():
-        # An empty folder is marked first, so that a build killed here leaves one that the next build accepts.
-        shutil.copyfile(staged / MANIFEST, target / MANIFEST)
-    (target / BLOBS).mkdir(parents=True, exist_ok=True)
-    for name in names:
-        (staged / BLOBS / name).replace(target / BLOBS / name)
-    _sync(target / BLOBS)
+    for path in files:
+        (place := target / path.relative_to(staged)).parent.mkdir(parents=True, exist_ok=True)
+        path.replace(place)
+    for folder in {target / path.parent.relative_to(staged) for path in files}:
+        _sync(folder)
+    if update and (last := _last_whole(target, kept[0].id)):
+        write_file(target / _PREVIOUS / hex_of(kept[0].id), last.data)
+        kept.append(last)
     (staged / MANIFEST).replace(target / MANIFEST)
     _sync(target)
-    for path in (target / BLOBS).iterdir():
-        if path.name not in names and _BLOB_NAME.fullmatch(path.name):
-            with suppress(OSError):
-                path.unlink()
+    _tidy(target, kept)
+
+
+def _last_whole(root: Path, other_than: str) -> Bundle | None:
+    """The folder's bundle, or else the one before it."""
+    with suppress(BundleError):
+        for path in filter(None, [root / MANIFEST, previous_of(root)]):
+            with suppress(BundleError):
+                if (bundle := Bundle(root, path.read_bytes())).id != other_than and not bundle.faults(read=False):
+                    return bundle
+    return None
+
+
+def _tidy(root: Path, kept: list[Bundle]) -> None:
+    """Remove all that belongs to none of these: the present bundle, and perhaps the one before it."""
+    ids = [hex_of(bundle.id) for bundle in kept]
+    blobs = {hex_of(blob.digest) for bundle in kept for blob in bundle.manifest.blobs.values()}
+    for folder, names in ((_PREVIOUS, ids[:-1]), (SIGNATURES, ids), (BLOBS, blobs)):
+        with suppress(OSError):
+            for path in _named(root / folder):
+                if path.name not in names:
+                    path.unlink()
+            (root / folder).rmdir()  # if it is empty
+
+
+def _named(folder: Path) -> list[Path]:
+    return [path for path in folder.iterdir() if _DIGEST.fullmatch(path.name)] if folder.is_dir() else []
 
 
 def _sync(path: Path) -> None:

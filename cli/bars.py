@@ -8,8 +8,8 @@ from time import monotonic
 from rich import progress as bars
 from rich.console import Console
 
+from agentx.artifacts.progress import Progress
 from agentx.cli.output import complain
-from agentx.compiler.progress import Progress
 
 _LOG_SECONDS = 15
 

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from agentx.cli import options
 from agentx.cli.options import AsJson, ContextSize, Threads
@@ -12,6 +12,7 @@ def _style(values: str, meaning: str) -> object:
 
 
 def build(
+    line: Context,
     *,
     tools: options.Tools = None,
     traces: options.Traces = None,
@@ -21,10 +22,21 @@ def build(
     include: options.Include = None,
     exclude: options.Exclude = None,
     strict: options.Strict = False,
-    model: Annotated[str, Option("--model", metavar="MODEL", help="A hub name, a folder or a GGUF file.")],
-    out: Annotated[Path, Option(metavar="DIR", help="The bundle's folder. An earlier bundle there is replaced.")],
+    model: Annotated[
+        str | None, Option("--model", metavar="MODEL", help="A hub name, a folder or a GGUF file.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The bundle's folder. An earlier bundle there is replaced.")
+    ] = None,
+    old: Annotated[
+        Path | None, Option("--from", metavar="OLD", help="Reuse all of this bundle that is still valid.")
+    ] = None,
+    config: options.Config = None,
+    target: options.Target = None,
     instructions: options.Instructions = None,
-    engine: Annotated[str, Option(metavar="NAME", help="The engine that devices run.")] = "llama.cpp",
+    redact: options.Redact = False,
+    redact_pattern: options.RedactPatterns = None,
+    engine: options.Engine = None,
     quant: options.Quant = None,
     budget: options.Budget = None,
     exact: Annotated[
@@ -35,7 +47,7 @@ def build(
             show_default=False,
         ),
     ] = None,
-    bits: Annotated[int, Option(metavar="4|8", help="Of spliced examples' KV.")] = 4,
+    bits: Annotated[int | None, Option(metavar="4|8", help="Of spliced examples' KV. By default 4.")] = None,
     tune: Annotated[bool, Option("--tune", help="Search the style options on held-back traces. Slow.")] = False,
     notation: Annotated[str | None, _style("short|words|calls", "How plans are written.")] = None,
     tool_list: Annotated[str | None, _style("names|described|rare|index", "What the prompt says of the tools.")] = None,
@@ -44,38 +56,23 @@ def build(
     examples: Annotated[int | None, _style("N", "The examples spliced into each prompt.")] = None,
     context_size: ContextSize = None,
     threads: Threads = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Compute KV on this Dask scheduler's workers.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compile tools, traces and a model into a bundle."""
-    from agentx import compiler
+    """Compile tools, traces and a model into a bundle. With no options, each target of agentx.toml."""
     from agentx.cli.bars import Bars
     from agentx.cli.inspect import inspect
+    from agentx.cli.output import complain
+    from agentx.cli.recipes import recipes_of
+    from agentx.compiler.builds import run_build
+    from agentx.compiler.project import only
 
-    compiler.build(
-        tools=tools or [],
-        traces=traces or [],
-        mcp=mcp or [],
-        module=module or [],
-        format=format,
-        include=include or [],
-        exclude=exclude or [],
-        strict=strict,
-        model=model,
-        out=out,
-        instructions=instructions,
-        engine=engine,
-        quant=quant,
-        budget=budget,
-        context_size=context_size,
-        threads=threads,
-        exact=exact,
-        bits=bits,
-        tune=tune,
-        notation=notation,
-        tool_list=tool_list,
-        frame=frame,
-        quotations=quotations,
-        examples=examples,
-        _progress=Bars(),
-    )
-    inspect(out, as_json)
+    found, _ = recipes_of(line, needs=["out"])
+    if old:
+        only(found, "--from")
+    for name, recipe in found.items():
+        if len(found) > 1:
+            complain("", f"Target {name}")
+        inspect(run_build(recipe, old, scheduler, Bars()), as_json)

@@ -1,11 +1,12 @@
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from agentx.cli import options
 
 
 def check(
+    line: Context,
     tools: options.Tools = None,
     traces: options.Traces = None,
     mcp: options.Mcp = None,
@@ -14,6 +15,10 @@ def check(
     include: options.Include = None,
     exclude: options.Exclude = None,
     strict: options.Strict = False,
+    config: options.Config = None,
+    target: options.Target = None,
+    redact: options.Redact = False,
+    redact_pattern: options.RedactPatterns = None,
     model: Annotated[
         str | None, Option("--model", metavar="MODEL", help="Estimate disk, memory and build time with this model.")
     ] = None,
@@ -24,43 +29,29 @@ def check(
     as_json: options.AsJson = False,
 ) -> None:
     """Read tools and traces as a build would, and say what will hurt."""
+    from agentx.artifacts.sizes import format_size
     from agentx.cli.output import complain, count, print_json_lists, say
-    from agentx.compiler.budget import format_size, parse_size
-    from agentx.compiler.inputs import Sources
+    from agentx.cli.recipes import recipes_of
 
-    size = None if budget is None else parse_size(budget)
-    workload = Sources(
-        tools=tools or [],
-        traces=traces or [],
-        mcp=mcp or [],
-        modules=module or [],
-        format=format,
-        include=include or [],
-        exclude=exclude or [],
-        strict=strict,
-    ).read()
+    recipe = next(iter(recipes_of(line)[0].values()))
+    job = recipe.job()
 
     from agentx.compiler.advice import advise  # slow to import, so bad input comes first
 
-    for advice in advise(workload.tools, workload.traces, context_size):
+    for advice in advise(job.tools, job.traces, job.context):
         complain("warning", advice)
     guess = None
     if model:
         from agentx.cli.bars import Bars
         from agentx.compiler.estimate import estimate
-        from agentx.compiler.job import Job
-        from agentx.datasets.files.text import read_text
+        from agentx.compiler.models import locate
 
-        system = read_text(instructions).strip() if instructions else ""
-        job = Job(workload.tools, workload.traces, system, model, quant=quant, budget=size, context=context_size)
-        guess = estimate(job, Bars())
+        guess = estimate(job, locate(model, recipe.quant, Bars()), Bars())
     if as_json:
-        print_json_lists(
-            {"tools": workload.tools, "traces": workload.traces}, {"estimate": vars(guess)} if guess else {}
-        )
+        print_json_lists({"tools": job.tools, "traces": job.traces}, {"estimate": vars(guess)} if guess else {})
         return
-    say(f"{count(len(workload.tools), 'tool')} and {count(len(workload.traces), 'trace')} are ready to build.")
-    for cause, number in workload.skipped.items():
+    say(f"{count(len(job.tools), 'tool')} and {count(len(job.traces), 'trace')} are ready to build.")
+    for cause, number in job.skipped.items():
         say(f"Skipped for {cause}: {count(number, 'trace')}.")
     if guess:
         say(f"disk    up to {format_size(guess.bundle_bytes)}, with {format_size(guess.kv_bytes)} of KV")

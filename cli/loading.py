@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from agentx.artifacts.errors import InputError
-from agentx.artifacts.records import Json
+from agentx.artifacts.records import Json, Tool
 from agentx.datasets.device import read_facts
 from agentx.datasets.files.documents import read_records
 from agentx.datasets.findings import at
@@ -21,12 +21,26 @@ def planner_of(
     context_size: int | None = None,
     max_tokens: int | None = None,
     drafters: Sequence[str] | None = None,
+    tools: Sequence[Path] | None = None,
+    before: Planner | None = None,
 ) -> Planner:
     facts = read_facts(context or [])
+    handed = _read_tools(tools) if tools else None
     try:
-        return open_planner(folder, threads, context_size, max_tokens, drafters, facts.text, facts.values)
+        return open_planner(
+            folder, threads, context_size, max_tokens, drafters, facts.text, facts.values, handed, before
+        )
     except ListError as error:
         raise InputError(f"{', '.join(map(str, context or []))}: {error}") from None
+
+
+def _read_tools(files: Sequence[Path]) -> list[Tool]:
+    from agentx.datasets.workload import WorkloadReader
+
+    reader = WorkloadReader()
+    for file in files:
+        reader.read_tools(file)
+    return reader.finish().tools
 
 
 def servers_of(given: Sequence[str]) -> list[Json]:

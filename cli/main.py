@@ -2,31 +2,52 @@
 
 import os
 import sys
+from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
-from agentx.artifacts.errors import AgentxError
-from agentx.cli import bench, build, check, evaluate, inspect, plan, run, serve, synth, verify
+from agentx.artifacts.errors import AgentxError, RefusedError
+from agentx.cli import (
+    archives,
+    bench,
+    build,
+    check,
+    diff,
+    evaluate,
+    init,
+    inspect,
+    plan,
+    registries,
+    rollback,
+    run,
+    serve,
+    signing,
+    synth,
+    verify,
+)
+
+_IS_WHOLE = find_spec("agentx.compiler") is not None  # or else this is the wheel for devices
+_EXTRAS = {"fastapi": "serve", "prometheus_client": "serve", "uvicorn": "serve", "distributed": "dask", "mcp": "mcp"}
+_EXTRAS |= dict.fromkeys(["anyio", "httpx2"], "mcp")
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(check.check)
-app.command()(synth.synth)
-app.command()(build.build)
-app.command()(plan.plan)
-app.command()(run.run)
-app.command()(serve.serve)
-app.command("eval")(evaluate.evaluate)
-app.command()(bench.bench)
-app.command()(inspect.inspect)
-app.command()(verify.verify)
+command: Callable[..., None]
+for command in (init.init, check.check, synth.synth, build.build, diff.diff, bench.bench):
+    app.command(hidden=not _IS_WHOLE)(command)
+app.command("eval", hidden=not _IS_WHOLE)(evaluate.evaluate)
+for command in (plan.plan, run.run, serve.serve, inspect.inspect, verify.verify, signing.keygen, signing.sign):
+    app.command()(command)
+for command in (archives.pack, archives.unpack, registries.push, registries.pull, rollback.rollback):
+    app.command()(command)
 
 
 def _version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
-        print(f"agentx {version('agentx-toolchain')}")
+        print(f"agentx {version('agentx-toolchain' if _IS_WHOLE else 'agentx-device')}")
         raise typer.Exit
 
 
@@ -45,11 +66,19 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     try:
         app()
-    except (AgentxError, OSError, MemoryError) as error:
+    except (AgentxError, OSError, MemoryError, ModuleNotFoundError) as error:
         from agentx.cli.output import complain
 
-        complain("error", str(error) or "out of memory")
-        sys.exit(2)
+        complain("error", _lacking(error) if isinstance(error, ModuleNotFoundError) else str(error) or "out of memory")
+        sys.exit(1 if isinstance(error, RefusedError) else 2)
+
+
+def _lacking(error: ModuleNotFoundError) -> str:
+    if extra := _EXTRAS.get((error.name or "").partition(".")[0]):
+        return f"this needs the package {error.name}. Install agentx with its extra [{extra}]"
+    if _IS_WHOLE:
+        return f"{error}. Install agentx again"
+    return f"this needs {error.name}, which the install for devices leaves out. Use the full one, agentx-toolchain"
 
 
 if __name__ == "__main__":

@@ -37,3 +37,19 @@ Context = Annotated[
     list[Path] | None, _input("--context", "FILE", "The device's own text and lists of allowed values. Repeats.")
 ]
 RequestContext = Annotated[str, Option(metavar="TEXT", help="What the request depends on, such as the time.")]
+Engine = Annotated[str | None, Option(metavar="NAME", help="The engine that devices run. By default llama.cpp.")]
+Config = Annotated[Path | None, Option(metavar="FILE", help="The project's file. By default agentx.toml.")]
+Target = Annotated[str | None, Option(metavar="NAME", help="Only this target of the project's file.")]
+Redact = Annotated[bool, Option("--redact", help="Replace addresses, phone numbers and keys in the traces.")]
+RedactPatterns = Annotated[
+    list[str] | None, _input("--redact-pattern", "REGEX", "Redact this too, such as names. Repeats.")
+]
+Destination = Annotated[
+    Path, Option("--out", metavar="DIR", help="The folder. Its present bundle is kept for rollback.")
+]
+Trusted = Annotated[
+    list[Path] | None,
+    _input("--trust", "FILE", "Refuse a bundle that no key in it has signed. By default AGENTX_TRUST. Repeats."),
+]
+RequireKv = Annotated[bool, Option("--require-kv", help="Refuse a bundle whose KV this engine cannot load.")]
+NoProbe = Annotated[bool, Option("--no-probe", help="Do not run the model, as on a machine that only passes it on.")]

@@ -29,6 +29,9 @@ def plan(
         str | None, Option(metavar="NAMES", help="Of prior,suffix,copy,hidden,trigram. By default all but trigram.")
     ] = None,
     max_tokens: Annotated[int | None, Option(min=1, metavar="N", help="The token limit of a plan.")] = None,
+    tools: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Today's tools, in place of the bundle's. Repeats.")
+    ] = None,
     context: Context = None,
     request_context: RequestContext = "",
     context_size: ContextSize = None,
@@ -44,7 +47,7 @@ def plan(
 
     requests: Iterable[Request] = list(read_requests(batch)) if batch else [Request("", request)]
     names = None if drafters is None else [name.strip() for name in drafters.split(",")]
-    with Agent(planner_of(folder, context, threads, context_size, max_tokens, names)) as agent:
+    with Agent(planner_of(folder, context, threads, context_size, max_tokens, names, tools)) as agent:
         for item in requests:
             try:
                 if item.fault or item.text is None:

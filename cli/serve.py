@@ -1,9 +1,11 @@
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from agentx.artifacts.errors import InputError
 from agentx.cli.options import BundleFolder, Context, ContextSize, Threads
+
+if TYPE_CHECKING:
+    from agentx.runtime.planner import Planner
 
 
 def serve(
@@ -18,18 +20,16 @@ def serve(
     context_size: ContextSize = None,
     threads: Threads = None,
 ) -> None:
-    """Serve a bundle to OpenAI clients."""
+    """Serve a bundle to OpenAI clients, and change over when it is updated."""
     from agentx.cli.loading import planner_of
     from agentx.cli.output import complain
+    from agentx.runtime.server.app import make_app
+    from agentx.runtime.server.listening import listen, run_server, url_of
 
-    try:
-        from agentx.runtime.server.app import make_app
-        from agentx.runtime.server.listening import listen, run_server, url_of
-    except ModuleNotFoundError as error:
-        advice = "Install agentx with its extra, as in: pip install '.[serve]'"
-        raise InputError(f"the server needs the package {error.name}. {advice}") from None
+    def opened(before: "Planner | None" = None) -> "Planner":
+        return planner_of(folder, context, threads, context_size, before=before)
 
     with listen(host, port, api_key) as listener:
-        app = make_app(planner_of(folder, context, threads, context_size), folder.resolve().name, api_key, queue)
+        app = make_app(opened(), folder.resolve().name, api_key, queue, opened)
         complain("", f"Serving {folder} at {url_of(listener)}/v1")
         run_server(app, listener)

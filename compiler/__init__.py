@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from agentx.compiler.progress import Progress
+from agentx.artifacts.progress import Progress
 
 __all__ = ["build"]
 
@@ -22,7 +21,7 @@ def build(
     include: str | Sequence[str] = (),
     exclude: str | Sequence[str] = (),
     strict: bool = False,
-    model: _File,
+    model: _File | None = None,
     out: _File,
     instructions: _File | None = None,
     engine: str = "llama.cpp",
@@ -38,58 +37,48 @@ def build(
     frame: str | None = None,
     quotations: str | None = None,
     examples: int | None = None,
-    _progress: Progress | None = None,
+    redact: bool = False,
+    redact_pattern: str | Sequence[str] = (),
+    previous: _File | None = None,
+    scheduler: str | None = None,
 ) -> Path:
     """Build a bundle, as `agentx build` does with the options of the same names, and give its folder.
 
-    `exact=False` is `--splice`.
+    `exact=False` is `--splice`, and `previous` is `--from`.
     """
-    from agentx.artifacts.errors import InputError
-    from agentx.compiler.budget import parse_size
-    from agentx.compiler.inputs import Sources
-    from agentx.compiler.job import Job
-    from agentx.compiler.style import PLAIN
-    from agentx.datasets.files.text import read_text
-    from agentx.runtime.engines import check_engine
+    from agentx.compiler.builds import run_build
+    from agentx.compiler.recipe import Recipe
 
-    check_engine(engine)
-    if bits not in (4, 8):
-        raise InputError(f"--bits must be 4 or 8, not {bits}")
-    parts = {
-        "notation": notation,
-        "tool_list": tool_list,
-        "frame": frame,
-        "quotations": quotations,
-        "examples": examples,
-    }
-    style = {name: value for name, value in parts.items() if value is not None}
-    PLAIN.changed(style)  # refuses a bad part
-    size = None if budget is None else parse_size(budget)
-    workload = Sources(
-        tools=_paths(tools),
-        traces=_paths(traces),
+    recipe = Recipe(
+        tools=_texts(tools),
+        traces=_texts(traces),
         mcp=_texts(mcp),
-        modules=_paths(module),
+        module=_texts(module),
         format=format,
         include=_texts(include),
         exclude=_texts(exclude),
         strict=strict,
-    ).read()
-    found, given = workload.tools, workload.traces
-    system = "" if instructions is None else read_text(Path(instructions)).strip()
-
-    from agentx.compiler.pipeline import compile_bundle  # scikit-learn is slow to import, so bad input comes first
-
-    job = Job(
-        found, given, system, os.fspath(model), engine, quant, size, context_size, threads, exact, bits, tune, style
+        instructions=None if instructions is None else os.fspath(instructions),
+        redact=redact,
+        redact_pattern=_texts(redact_pattern),
+        model=None if model is None else os.fspath(model),
+        out=os.fspath(out),
+        engine=engine,
+        quant=quant,
+        budget=budget,
+        context_size=context_size,
+        threads=threads,
+        exact=exact,
+        bits=bits,
+        tune=tune,
+        notation=notation,
+        tool_list=tool_list,
+        frame=frame,
+        quotations=quotations,
+        examples=examples,
     )
-    compile_bundle(replace(job, left_out=workload.left_out), Path(out), _progress or Progress())
-    return Path(out)
+    return run_build(recipe, None if previous is None else Path(previous), scheduler, Progress())
 
 
-def _paths(files: _File | Sequence[_File]) -> list[Path]:
-    return [Path(files)] if isinstance(files, str | os.PathLike) else [Path(file) for file in files]
-
-
-def _texts(texts: str | Sequence[str]) -> list[str]:
-    return [texts] if isinstance(texts, str) else list(texts)
+def _texts(given: _File | Sequence[_File]) -> tuple[str, ...]:
+    return tuple(os.fspath(each) for each in ([given] if isinstance(given, str | os.PathLike) else given))

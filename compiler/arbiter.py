@@ -11,7 +11,7 @@ from msgspec import structs
 
 from agentx.artifacts.manifest import Arbitration, Blob, Occasion, Template
 from agentx.artifacts.records import READS, Tool, Trace
-from agentx.compiler.precompute import Shelf
+from agentx.compiler.precompute import Piece, Shelf
 from agentx.runtime.arbiter.arbiter import TEXT
 from agentx.runtime.arbiter.prefixes import Scene
 from agentx.runtime.arbiter.reports import report
@@ -109,19 +109,21 @@ def arbiter_pieces(worded: Arbitration, tokenizer: Tokenizer) -> list[int]:
 
 def stock_arbiter(worded: Arbitration, shelf: Shelf, tokenizer: Tokenizer) -> Arbitration:
     def piece(occasion: Occasion | None) -> Blob:
-        return shelf.piece([edge for _, edge in Scene(worded, occasion, tokenizer).path])
+        return shelf.piece(Piece.of([edge for _, edge in Scene(worded, occasion, tokenizer).path]))
 
     root = piece(None)
     occasions = {name: structs.replace(each, kv=piece(each)) for name, each in worded.occasions.items()}
     return structs.replace(worded, kv=root, occasions=occasions)
 
 
-def rehearsals(tools: Sequence[Tool], traces: Sequence[Trace]) -> list[Trace]:
+def rehearsals(tools: Sequence[Tool], traces: Sequence[Trace]) -> list[int]:
     """For the tools that most often end a plan, a trace that they end. Those that only read give results to report."""
     acting = {tool.name for tool in tools if tool.effect != READS}
-    ended = [trace for trace in traces if trace.calls and trace.calls[-1].name in acting]
-    first = {trace.calls[-1].name: trace for trace in reversed(ended)}
-    return [first[name] for name, _ in Counter(trace.calls[-1].name for trace in ended).most_common(_MAX_REHEARSALS)]
+    ended = {
+        at: trace.calls[-1].name for at, trace in enumerate(traces) if trace.calls and trace.calls[-1].name in acting
+    }
+    first = {name: at for at, name in reversed(ended.items())}
+    return [first[name] for name, _ in Counter(ended.values()).most_common(_MAX_REHEARSALS)]
 
 
 def rehearse(
@@ -131,11 +133,11 @@ def rehearse(
     tokenizer: Tokenizer,
     vocabulary: Vocabulary,
     advance: Callable[[int], None],
-) -> Arbitration:
-    """What the model says of one call of a tool, it mostly says of the next."""
-    scene, answers = Scene(worded, worded.occasions["acted"], tokenizer), []
+) -> list[str]:
+    """What the model says of one call of a tool, it mostly says of the next. Nothing where a trace is too long."""
+    scene, answers = Scene(worded, worded.occasions["acted"], tokenizer), [""] * len(traces)
     grammar, room = Grammar(vocabulary, f"start: {TEXT}"), engine.capabilities.context - len(scene.tokens) - _MAX_ANSWER
-    for trace in traces:
+    for number, trace in enumerate(traces):
         question = scene.question(report(trace.calls, {}, 0, tokenizer))
         if len(question) <= min(room, _MAX_QUESTION):
             prefill(engine, scene.tokens)
@@ -143,6 +145,6 @@ def rehearse(
             said = decode(
                 engine, prompt, cursor, _MAX_ANSWER, None, Steering(), lambda at: len(at.tokens) >= _MAX_ANSWER
             )
-            answers.append((trace.calls[-1].name, said.text))
+            answers[number] = said.text
         advance(1)
-    return structs.replace(worded, answers=tuple(answers))
+    return answers

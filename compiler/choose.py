@@ -8,13 +8,19 @@ from dataclasses import dataclass, replace
 
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.manifest import Comparison, Layout
+from agentx.artifacts.progress import Progress
 from agentx.artifacts.records import Trace
+from agentx.compiler.corpus import identity
 from agentx.compiler.design import Design
+from agentx.compiler.drift import Drift
+from agentx.compiler.evaluate import right_by_tool
 from agentx.compiler.job import Job
-from agentx.compiler.progress import Progress
+from agentx.compiler.pool import Kept, fresh_share
+from agentx.compiler.select import Group
 from agentx.compiler.study import Study
 from agentx.compiler.style import CHOICES, Style
 from agentx.compiler.trial import Result, try_out
+from agentx.runtime.drafts.blend import Rates
 
 _log = logging.getLogger("agentx")
 _TOLERANCE = 0.02  # of accuracy, which still counts as equal
@@ -26,8 +32,14 @@ _CLEARLY = 0.01
 @dataclass(frozen=True)
 class Choice:
     layout: Layout
-    result: Result | None
+    weight: float  # of the model
+    rates: Rates
     comparison: Comparison | None
+    held_back: dict[str, tuple[int, int]]
+
+    @classmethod
+    def of(cls, result: Result, held: Sequence[Trace], comparison: Comparison | None) -> "Choice":
+        return cls(result.layout, result.weight, result.rates, comparison, right_by_tool(held, result.right))
 
 
 def choose_layout(job: Job, design: Design, study: Study, held: Sequence[Trace], progress: Progress) -> Choice:
@@ -37,16 +49,36 @@ def choose_layout(job: Job, design: Design, study: Study, held: Sequence[Trace],
     """
     spliced = _spliced(job, design, study)
     if not held:
-        return Choice(spliced or design.exact(study), None, None)
+        return Choice(spliced or design.exact(study), design.settings.model_weight, Rates(), None, {})
     if spliced and spliced.cards:
         with progress.stage("Trying held-back traces", len(held)) as advance:
-            return Choice(spliced, try_out(design, study, spliced, held, design.style.examples, advance), None)
+            return Choice.of(try_out(design, study, spliced, held, design.style.examples, advance), held, None)
     with progress.stage("Trying held-back traces", len(held) * (1 + bool(spliced))) as advance:
         exact = try_out(design, study, design.exact(study), held, design.style.examples, advance)
         other = try_out(design, study, spliced, held, design.style.examples, advance) if spliced else None
     best = other if other and (job.exact is False or other.accuracy >= exact.accuracy - _TOLERANCE) else exact
     comparison = Comparison(len(held), round(exact.accuracy, 4), round(other.accuracy, 4) if other else None)
-    return Choice(best.layout, best, comparison)
+    return Choice.of(best, held, comparison)
+
+
+def keep_choice(design: Design, study: Study, drift: Drift) -> Choice:
+    """The earlier bundle's kind of prompt, its trial's results, and as much of its selection as is still good."""
+    previous, layout = design.workshop.previous, None
+    assert previous
+    manifest, labels = previous.manifest, {tool.name: label for label, tool in enumerate(drift.job.tools)}
+    if manifest.layout.pool or not manifest.layout.clusters:
+        had = frozenset(example for example in drift.kept if design.shelf.is_earlier(design.single(example)))
+        layout = design.spliced(study, Kept(had, fresh_share(drift.traces_added, len(study.labels))))
+    if not layout:
+        places, groups = {identity(design.examples[place]): place for place in drift.kept}, []
+        for cluster in manifest.layout.clusters:
+            shown = [places.get(identity(previous.examples[example]), -1) for example in cluster.examples]
+            if own := [labels[name] for name in cluster.tools if name in labels]:
+                groups.append(Group(own, () if -1 in shown else tuple(shown)))
+        layout = design.exact(study, [*groups, *(Group([labels[name]]) for name in drift.added)])
+    held_back = {name: score for name, score in manifest.held_back.items() if name in labels or not name}
+    rates = Rates(previous.bundle.arrays(manifest.drafts))
+    return Choice(layout, manifest.settings.model_weight, rates, manifest.comparison, held_back)
 
 
 def tune(

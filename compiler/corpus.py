@@ -8,6 +8,7 @@ from hashlib import blake2b
 import msgspec
 import numpy as np
 
+from agentx.artifacts.cache import digest_of
 from agentx.artifacts.records import Call, Tool, Trace, Turn
 from agentx.compiler.small_talk import small_talk
 from agentx.runtime.stand_ins import stand_ins
@@ -30,16 +31,22 @@ class Corpus:
     examples: Sequence[Trace]
     stand_ins: int
     held_back: int
+    digest: str  # of all distinct traces, in any order
 
     @classmethod
-    def of(cls, tools: Sequence[Tool], traces: Sequence[Trace]) -> "Corpus":
-        """Each distinct trace once, without what a bundle has no use for, and of very many a sample."""
-        distinct = list({_identity(trace): trace for trace in map(_bare, traces)}.values())
-        distinct = _sample(distinct) if len(distinct) > MAX_EXAMPLES else distinct
-        made, held = stand_ins(tools, distinct), _hold_back(distinct)
+    def of(cls, tools: Sequence[Tool], traces: Sequence[Trace], earlier: Sequence[Trace] = ()) -> "Corpus":
+        """Each distinct trace once, without what a bundle has no use for, and of very many a sample.
+
+        `earlier` stand-ins are used in place of new ones, so that their KV stays good.
+        """
+        known = {identity(trace): trace for trace in map(_bare, traces)}
+        distinct = _sample(known) if len(known) > MAX_EXAMPLES else list(known.values())
+        had, held = {trace.calls[0].name: trace for trace in earlier}, _hold_back(distinct)
+        made = [had.get(trace.calls[0].name, trace) for trace in stand_ins(tools, distinct)]
         kept = [trace for number, trace in enumerate(distinct) if number not in held]
         chatter = small_talk(tools, distinct) if len(distinct) >= MIN_TRACES else []
-        return cls([*made, *kept, *chatter, *(distinct[number] for number in sorted(held))], len(made), len(held))
+        examples = [*made, *kept, *chatter, *(distinct[number] for number in sorted(held))]
+        return cls(examples, len(made), len(held), digest_of(b"".join(sorted(known))))
 
     @property
     def traces(self) -> Sequence[Trace]:
@@ -55,7 +62,7 @@ class Corpus:
 
     @property
     def kept(self) -> "Corpus":
-        return Corpus(self.examples[: len(self.examples) - self.held_back], self.stand_ins, 0)
+        return Corpus(self.examples[: len(self.examples) - self.held_back], self.stand_ins, 0, self.digest)
 
     @property
     def held(self) -> Sequence[Trace]:
@@ -68,13 +75,17 @@ def _bare(trace: Trace) -> Trace:
     return Trace(trace.request, tuple(Call(call.name, call.arguments) for call in trace.calls), history, trace.context)
 
 
-def _identity(trace: Trace) -> bytes:
-    return blake2b(msgspec.json.encode(trace), digest_size=16).digest()
+def identity(trace: Trace) -> bytes:
+    return blake2b(msgspec.json.encode(trace, order="sorted"), digest_size=16).digest()
 
 
-def _sample(traces: Sequence[Trace]) -> list[Trace]:
-    """Each tool keeps a few, however rare it is. The rest is drawn evenly, so common tools stay common."""
-    order, uses, rare = np.random.RandomState(0).permutation(len(traces)).tolist(), Counter[str](), set[int]()
+def _sample(known: dict[bytes, Trace]) -> list[Trace]:
+    """Each tool keeps a few, however rare it is. The rest is drawn evenly, so common tools stay common.
+
+    The draw is by each trace's own hash, so more traces leave most of the sample as it was.
+    """
+    traces, keys = list(known.values()), list(known)
+    order, uses, rare = sorted(range(len(keys)), key=keys.__getitem__), Counter[str](), set[int]()
     each = MAX_EXAMPLES // 2 // len({call.name for trace in traces for call in trace.calls} | {""})
     for number in order:
         names = {call.name for call in traces[number].calls} or {""}

@@ -1,6 +1,8 @@
 """One style, set up on an engine: its prompts, its grammar, and the two ways to store KV for it."""
 
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
@@ -9,22 +11,21 @@ from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from agentx.artifacts.arrays import Array
-from agentx.artifacts.manifest import Card, Cluster, Layout, Pool, Prefix, Rotation, Stored
-from agentx.artifacts.writer import Staging
+from agentx.artifacts.manifest import Card, Cluster, Layout, Notice, Pool, Prefix, Rotation, Stored
 from agentx.compiler import budget
 from agentx.compiler.arbiter import arbiter_pieces, word_arbiter
 from agentx.compiler.corpus import Corpus
-from agentx.compiler.job import Job
 from agentx.compiler.limits import choose_settings
-from agentx.compiler.pool import select_pool
-from agentx.compiler.precompute import Shelf
+from agentx.compiler.pool import Kept, select_pool
+from agentx.compiler.precompute import Piece
+from agentx.compiler.revision import Revised
 from agentx.compiler.rotation import learn_rotation
-from agentx.compiler.select import select_prefixes
+from agentx.compiler.select import Group, select_prefixes
 from agentx.compiler.study import Study
 from agentx.compiler.style import Style, terse, word
 from agentx.compiler.template import read_template
+from agentx.compiler.workshop import Workshop
 from agentx.runtime.cards import in_full
-from agentx.runtime.engines.base import Model
 from agentx.runtime.fragments import compile_fragment
 from agentx.runtime.grammar import Grammar, Vocabulary, plan_rules
 from agentx.runtime.notation import Notation
@@ -38,13 +39,31 @@ _Count = TypeVar("_Count", int, Array)
 _GAP = 0.8  # of nearness, which goes up to 2: about what it means when no stored example has the right tools
 
 
+@dataclass(frozen=True)
+class Pieces:
+    """Those that a layout stores."""
+
+    prefixes: list[Piece]
+    stored: list[Piece]
+    cards: dict[int, Piece]  # by label
+    notice: Piece | None
+
+    @property
+    def every(self) -> list[Piece]:
+        return list(dict.fromkeys([*self.prefixes, *self.stored, *self.cards.values(), *filter(None, [self.notice])]))
+
+
 class Design:
-    def __init__(self, job: Job, corpus: Corpus, style: Style, model: Model, staging: Staging, weights: str) -> None:
-        self.style, self.model, self._job = style, model, job
+    def __init__(self, workshop: Workshop, corpus: Corpus, style: Style, revised: Revised | None = None) -> None:
+        job, model = workshop.job, workshop.model
+        self.workshop, self.style, self.model, self._job, self.examples = workshop, style, model, job, corpus.examples
         template = read_template(model.facts, job.model)
-        room = job.list_room(model)
-        self.wording, spellings = word(
-            style, job.tools, corpus.traces, job.instructions, template, model.tokenizer, room
+        self.wording, spellings = (
+            (revised.wording, revised.spellings)
+            if revised
+            else word(
+                style, job.tools, corpus.traces, job.instructions, template, model.tokenizer, job.list_room(model)
+            )
         )
         syntax = self.wording.syntax
         self.fragments = [
@@ -60,7 +79,7 @@ class Design:
         contexts = model.facts.context, job.context
         self.settings = choose_settings(self._static, longest, *contexts, corpus.has_prior, style.examples)
         self.engine = model.engine(self.settings.context, model.modes[0])
-        self.shelf = Shelf(self.engine, staging, weights)
+        self.shelf = workshop.shelf(self.engine)
         self._per_token = self.engine.capabilities.kv_bytes_per_token
         self.budget = budget.default_budget(self._per_token) if job.budget is None else job.budget
         self._spare = budget.spare_bytes(self.budget, self._per_token, self._static)
@@ -71,6 +90,11 @@ class Design:
         stored = self._per_token and size <= _ARBITER_SHARE * self._spare and root + max(others) < self.settings.context
         self.arbiter_tokens = sum(pieces) if stored else 0
         self._spare -= size if stored else 0
+        text = revised.notice if revised else ""
+        self._notice = Notice(text, len(self.renderer.card(text)), None) if text else None
+        size = self._notice.tokens * (self._per_token + 4) + budget.PIECE_OVERHEAD if self._notice else 0
+        self._stores_notice = 0 < size <= self._spare
+        self._spare -= size * self._stores_notice
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -80,21 +104,21 @@ class Design:
     def grammar(self) -> Grammar:
         return Grammar(self.vocabulary, plan_rules(self.fragments, self.wording.syntax.nothing))
 
-    def exact(self, study: Study) -> Layout:
-        """Clusters' examples in a trie."""
+    def exact(self, study: Study, groups: Sequence[Group] | None = None) -> Layout:
+        """Clusters' examples in a trie. `groups` stand in for the study's."""
         used, lengths = study.labels[:, :-1], self._lengths[: len(study.labels)]
         spare = self._spare // (self._per_token + self._state_bytes + budget.TOKEN_OVERHEAD)
         depth = (self.settings.context - self._static - self.settings.max_tokens) // 2
         with threadpool_limits(1):
-            groups, vectors = study.groups, study.learnt.vectors
+            groups, vectors = groups or list(map(Group, study.groups)), study.learnt.vectors
             layout = select_prefixes(self._job.tools, groups, used, vectors, lengths, self._static, spare, depth)
-        return replace(layout, cards=self._cards, rotation=self._rotation)
+        return replace(layout, cards=self._cards, rotation=self._rotation, notice=self._notice)
 
-    def spliced(self, study: Study) -> Layout | None:
+    def spliced(self, study: Study, kept: Kept | None = None) -> Layout | None:
         """Single examples in a pool. None where the engine or the budget does not allow one."""
         static = (Prefix(None, None, self._static, None),)
         if not (self.style.examples or self._cards):
-            return Layout((), static, None, 0.0, rotation=self._rotation)
+            return Layout((), static, None, 0.0, rotation=self._rotation, notice=self._notice)
         if not self._rotation:
             return None
         lengths = self._lengths[: len(study.labels)]
@@ -105,7 +129,9 @@ class Design:
             room = min(room, int(_POOL_TOKENS * sizes.sum() / max(1, lengths.sum())))
         fits = lengths <= self.settings.context - self._static - self.settings.max_tokens
         with threadpool_limits(1):
-            chosen, coverage = select_pool(study.labels, study.learnt.vectors, np.where(fits, sizes, room + 1), room)
+            chosen, coverage = select_pool(
+                study.labels, study.learnt.vectors, np.where(fits, sizes, room + 1), room, kept
+            )
         stored = tuple(Stored(example, int(lengths[example]), None) for example in chosen)
         pool = Pool(8 if self._job.bits == 8 else 4, _GAP, stored)
         clusters = tuple(
@@ -115,7 +141,7 @@ class Design:
             )
             for group in study.groups
         )
-        layout = Layout(clusters, static, pool, round(coverage, 4), self._cards, self._rotation)
+        layout = Layout(clusters, static, pool, round(coverage, 4), self._cards, self._rotation, self._notice)
         return layout if stored or self._cards else None
 
     @cached_property
@@ -142,14 +168,29 @@ class Design:
         size = exact * self._per_token + fixed + int(share * (kv + kept)) if self._per_token else 0
         return exact + sum(cards) + int(share * wanted), size
 
-    def tokens(self, layout: Layout) -> int:
-        """Whose KV is to be computed."""
-        return layout.tokens + sum(self._cards[label].tokens for label in self.stored_cards if layout.pool)
+    def pieces(self, layout: Layout) -> Pieces:
+        renderer, paths, pool = self.renderer, [[self.renderer.static]], layout.pool
+        for prefix in layout.prefixes[1:]:
+            shown = [self.examples[index] for index in layout.clusters[prefix.cluster or 0].examples]
+            paths.append([*paths[prefix.parent or 0], renderer.examples(shown)])
+        texts = {label: layout.cards[label].text for label in self.stored_cards if pool}
+        notice = layout.notice if self._stores_notice and layout.rotation else None
+        return Pieces(
+            prefixes=list(map(Piece.of, paths)),
+            stored=[self.single(each.example) for each in pool.stored] if pool else [],
+            cards={label: Piece.of([*paths[0], renderer.card(text)], self._job.bits) for label, text in texts.items()},
+            notice=Piece.of([*paths[0], renderer.card(notice.text)]) if notice else None,
+        )
+
+    def single(self, example: int) -> Piece:
+        """As a pool would store it."""
+        return Piece.of([self.renderer.static, self.renderer.example(self.examples[example])], self._job.bits)
 
     def size(self, layout: Layout) -> int:
         """About what a layout's KV takes."""
         exact = sum(prefix.tokens for prefix in layout.prefixes)
-        return self._per_token * (exact + self.arbiter_tokens + (self.tokens(layout) - exact) * self._job.bits // 16)
+        rounded = layout.tokens - exact + sum(self._cards[label].tokens for label in self.stored_cards if layout.pool)
+        return self._per_token * (exact + self.arbiter_tokens + rounded * self._job.bits // 16)
 
     def close(self) -> None:
         self.engine.close()

@@ -6,21 +6,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
 
-from agentx.artifacts.writer import Staging
-from agentx.compiler import models
+from agentx.artifacts.manifest import Blob
+from agentx.artifacts.progress import Progress
+from agentx.artifacts.staging import Staging
 from agentx.compiler.associations import TOKENS_A_TOOL
 from agentx.compiler.corpus import Corpus
 from agentx.compiler.design import Design
 from agentx.compiler.job import Job
 from agentx.compiler.learn import learn
-from agentx.compiler.progress import Progress
+from agentx.compiler.models import Source
 from agentx.compiler.style import default_style
+from agentx.compiler.workshop import Workshop
 from agentx.runtime.engines import open_model
 
 _TRIAL_TOKENS = 32  # a batch about as long as an example
 _TRIAL_EXAMPLES = 300
 # Measured with SmolLM2-360M on the public workloads.
-_TABLE_BYTES = 15_000_000  # selector, prior and drafts
+_TABLE_BYTES = 10_000_000  # selector, prior and drafts
 _PROCESS_BYTES = 130_000_000  # Python, its libraries and the engine's buffers
 _LEARNING = 50  # all learning over that of a selector, for each example
 _MAX_LEARNT = 4000  # examples, past which learning costs little more
@@ -37,11 +39,12 @@ class Estimate:
     context_size: int
 
 
-def estimate(job: Job, progress: Progress) -> Estimate:
-    weights, corpus = models.prepare(job.model, job.quant, progress), Corpus.of(job.tools, job.traces)
+def estimate(job: Job, source: Source, progress: Progress) -> Estimate:
+    weights, corpus = source.converted(progress), Corpus.of(job.tools, job.traces)
     with tempfile.TemporaryDirectory() as folder, closing(open_model(job.engine, weights, job.threads)) as model:
         style = default_style(job.tools, corpus, model.tokenizer, job.list_room(model))
-        with closing(Design(job, corpus, style, model, Staging(Path(folder)), "")) as design:
+        workshop = Workshop(job, model, Blob(source.digest, 0), Staging(Path(folder)), progress)
+        with closing(Design(workshop, corpus, style)) as design:
             static, context = len(design.renderer.static), design.settings.context
             stored, kv_bytes = design.outlook()
             tried = len(design.renderer.examples(corpus.held))

@@ -1,6 +1,8 @@
 """How plans are scored against traces."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -8,9 +10,9 @@ from time import perf_counter
 
 from agentx.artifacts.bundle import Bundle
 from agentx.artifacts.errors import PlanError
+from agentx.artifacts.progress import Progress
 from agentx.artifacts.records import Call, Json, Trace
 from agentx.artifacts.references import decode, dependencies
-from agentx.compiler.progress import Progress
 from agentx.datasets.workload import read_traces
 from agentx.runtime.planner import Planner
 from agentx.runtime.plans import Plan
@@ -86,6 +88,23 @@ class Evaluation:
         )
 
 
+@dataclass(frozen=True)
+class Contest:
+    """Another bundle on the same requests."""
+
+    id: str
+    accuracy: float
+    won: int  # requests that only the new bundle has right
+    lost: int
+    drop: float  # of the accuracy, from that bundle's to the new one's
+
+    @classmethod
+    def of(cls, other: str, theirs: Sequence[Outcome], outcomes: Sequence[Outcome]) -> "Contest":
+        pairs = [(old.right, new.right) for old, new in zip(theirs, outcomes, strict=True)]
+        won, lost = pairs.count((False, True)), pairs.count((True, False))
+        return cls(other, sum(old for old, _ in pairs) / len(pairs), won, lost, (lost - won) / len(pairs))
+
+
 def attempt(plan: Callable[[Trace], Plan], trace: Trace) -> Outcome:
     """Plan a trace's request. The planner never sees the trace's calls."""
     request, began = Trace(trace.request, (), trace.history, trace.context), perf_counter()
@@ -96,12 +115,20 @@ def attempt(plan: Callable[[Trace], Plan], trace: Trace) -> Outcome:
 
 
 def plan_all(planner: Planner, traces: Sequence[Trace], progress: Progress) -> list[Outcome]:
+    """Then frees the planner's model."""
     outcomes = []
-    with progress.stage("Planning", len(traces)) as advance:
+    with closing(planner.model), progress.stage("Planning", len(traces)) as advance:
         for trace in traces:
             outcomes.append(attempt(partial(planner.plan, drafting=planner.drafting), trace))
             advance(1)
     return outcomes
+
+
+def right_by_tool(traces: Sequence[Trace], right: Sequence[bool]) -> dict[str, tuple[int, int]]:
+    """For each tool, the traces that call it and came out right, and all that call it. No name stands for no call."""
+    tools = [sorted(set(_names(trace.calls))) or [""] for trace in traces]
+    good = Counter(name for names, is_right in zip(tools, right, strict=True) for name in names if is_right)
+    return {name: (good[name], count) for name, count in sorted(Counter(n for each in tools for n in each).items())}
 
 
 def read_test_traces(folder: Path, paths: Sequence[Path], limit: int | None) -> list[Trace]:

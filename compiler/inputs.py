@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.naming import numbered
-from agentx.artifacts.records import Json
+from agentx.artifacts.records import Json, Tool
 from agentx.datasets.tools.catalogue import Filter, Listed
 from agentx.datasets.workload import Workload, WorkloadReader
 
@@ -29,7 +29,8 @@ class Sources:
     exclude: Sequence[str] = ()
     strict: bool = False
 
-    def read(self) -> Workload:
+    def read(self, fallback: Sequence[Tool] = ()) -> Workload:
+        """`fallback` stands in where no tool is found."""
         reader = WorkloadReader(self.format, Filter(self.include, self.exclude), self.strict)
         documents = [text for text in self.mcp if text.endswith(".json") and os.path.isfile(text)]  # noqa: PTH113
         for path in [*self.tools, *map(Path, documents)]:
@@ -45,7 +46,7 @@ class Sources:
             reader.add(_served(list(map(server_from_text, commands))))
         with _without_collection():
             reader.read_traces(self.traces)
-            return reader.finish()
+            return reader.finish(fallback=fallback)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from agentx.artifacts.records import Tool, Trace
+from agentx.artifacts.records import Json, Tool, Trace
 from agentx.runtime.engines.base import Model
 
 
@@ -14,7 +14,6 @@ class Job:
     instructions: str
     model: str
     engine: str = "llama.cpp"
-    quant: str | None = None
     budget: int | None = None
     context: int | None = None
     threads: int | None = None
@@ -23,6 +22,15 @@ class Job:
     tune: bool = False
     style: Mapping[str, str | int] = field(default_factory=dict)  # the parts of a `Style` that the user fixed
     left_out: tuple[str, ...] = ()  # the names of the tools that were filtered out
+    redaction: str | None = None  # the digest of the rules that the traces have been through
+    skipped: Mapping[str, int] = field(default_factory=dict)  # traces, by cause
+
+    @property
+    def options(self) -> dict[str, Json]:
+        """Those that were given and that shape the bundle, by their names in agentx.toml."""
+        given = {"budget": self.budget, "context_size": self.context, "exact": self.exact, "tune": self.tune or None}
+        given["bits"] = None if self.bits == Job.bits else self.bits
+        return {name: value for name, value in (given | dict(self.style)).items() if value is not None}
 
     def list_room(self, model: Model) -> int:
         """The tokens that a list of tools may take: half of what the instructions leave of the context."""

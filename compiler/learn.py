@@ -50,18 +50,26 @@ def label_matrix(tools: Sequence[Tool], traces: Sequence[Trace]) -> Array:
     return labels
 
 
-def learn(tools: Sequence[Tool], examples: Sequence[Trace], folds: int) -> Learnt:
-    """There are held-out selections for the examples of the first `folds` of `FOLDS`."""
-    texts = [*examples, *(Trace(describe(tool), (Call(tool.name),)) for tool in tools)]
-    counts = [count_features(text) for text in texts]
+def text_vectors(tools: Sequence[Tool], examples: Sequence[Trace]) -> tuple[Array, Array, csr_array]:
+    """The features, their idf, and a row for each example and then for each tool's description."""
+    counts = [count_features(text) for text in (*examples, *(Trace(describe(tool)) for tool in tools))]
     frequency = Counter(feature for found in counts for feature in found)
     features = np.array(sorted(feature for feature, _ in frequency.most_common(_MAX_FEATURES)), np.uint32)
-    idf = np.array([1 + np.log((1 + len(texts)) / (1 + frequency[f])) for f in features.tolist()], np.float32)
+    idf = np.array([1 + np.log((1 + len(counts)) / (1 + frequency[f])) for f in features.tolist()], np.float32)
     rows = [vectorise(found, features, idf) for found in counts]
     starts = np.cumsum([0, *(len(row.columns) for row in rows)], dtype=np.int32)
     columns = np.concatenate([row.columns for row in rows]).astype(np.int32)
-    matrix = csr_array((np.concatenate([row.values for row in rows]), columns, starts), (len(rows), len(features)))
-    labels = label_matrix(tools, texts)
+    return (
+        features,
+        idf,
+        csr_array((np.concatenate([row.values for row in rows]), columns, starts), (len(rows), len(features))),
+    )
+
+
+def learn(tools: Sequence[Tool], examples: Sequence[Trace], folds: int) -> Learnt:
+    """There are held-out selections for the examples of the first `folds` of `FOLDS`."""
+    features, idf, matrix = text_vectors(tools, examples)
+    labels = label_matrix(tools, [*examples, *(Trace("", (Call(tool.name),)) for tool in tools)])
     selector = {"features": features, "idf": idf} | _fit(matrix, labels)
     parts = np.append(np.arange(len(examples)) % FOLDS, [-1] * len(tools))
     unseen = np.zeros(labels.shape, np.float32)

@@ -1,6 +1,8 @@
 """Which examples to store singly, for splicing."""
 
 import heapq
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -8,6 +10,8 @@ from scipy.sparse import csr_array
 from agentx.artifacts.arrays import Array
 
 _MAX_TRACES = 4000  # compared with each other; of more, an even sample
+_MIN_FRESH = 0.04
+_LOYALTY = 4  # by this factor a new example must be better than one whose KV is there, to take its place
 
 
 def nearness_among(used: Array, vectors: csr_array) -> Array:
@@ -16,27 +20,65 @@ def nearness_among(used: Array, vectors: csr_array) -> Array:
     return np.asarray((vectors @ vectors.T).toarray() + labels @ labels.T)
 
 
-def select_pool(used: Array, vectors: csr_array, sizes: Array, budget: int) -> tuple[list[int], float]:
+@dataclass(frozen=True)
+class Kept:
+    """What a rebuild starts from."""
+
+    examples: frozenset[int]  # whose KV it has
+    fresh: float  # the share of the budget that others may take
+
+
+def fresh_share(new: int, examples: int) -> float:
+    """Each new piece costs time and every device a download, so what a rebuild loses comes back bit by bit."""
+    return max(_MIN_FRESH, new / max(1, examples) / 2)
+
+
+class Coverage:
+    """How near the traces are to a stored example, as a share of how near they would be if all were stored."""
+
+    def __init__(self, used: Array, vectors: csr_array, wanted: Iterable[int] = ()) -> None:
+        """Only `members` can be stored, and the `wanted` examples are among them."""
+        self.members = np.union1d(np.arange(0, len(used), len(used) // _MAX_TRACES + 1), np.fromiter(wanted, int))
+        self._nearness = nearness = nearness_among(used[self.members], vectors[self.members])
+        # A new request is no trace itself, so an example counts for its own trace as the next nearest would.
+        np.fill_diagonal(nearness, 0)
+        np.fill_diagonal(nearness, np.maximum(nearness.max(axis=1, initial=0), 1))
+        self._covered = np.zeros(len(self.members), np.float32)
+
+    def gain(self, example: int) -> float:
+        return float(np.maximum(self._row(example) - self._covered, 0).sum())
+
+    def store(self, example: int) -> None:
+        self._covered = np.maximum(self._covered, self._row(example))
+
+    @property
+    def share(self) -> float:
+        return float(self._covered.sum() / (self._nearness.diagonal().sum() or 1))
+
+    def _row(self, example: int) -> Array:
+        return np.asarray(self._nearness[self.members.searchsorted(example)])
+
+
+def select_pool(
+    used: Array, vectors: csr_array, sizes: Array, budget: int, kept: Kept | None = None
+) -> tuple[list[int], float]:
     """Greedy coverage: each next example brings the traces nearest to a stored one, for its size.
 
-    Gives the examples, the best first, and the share that they reach of the nearness that all would give.
+    Gives the examples, the best first, and their coverage.
     """
-    members = np.arange(0, len(used), len(used) // _MAX_TRACES + 1)
-    nearness = nearness_among(used[members], vectors[members])
-    # A new request is no trace itself, so an example counts for its own trace as the next nearest would.
-    np.fill_diagonal(nearness, 0)
-    np.fill_diagonal(nearness, np.maximum(nearness.max(axis=1, initial=0), 1))
-    covered, chosen = np.zeros(len(members), np.float32), []
-    gains = [(-np.inf, index) for index in range(len(members))]  # upper bounds, since a gain only ever shrinks
+    had, fresh = (kept.examples, kept.fresh * budget) if kept else (frozenset(), budget)
+    coverage, chosen = Coverage(used, vectors, had), []
+    gains = [(-np.inf, example) for example in coverage.members.tolist()]  # upper bounds, since a gain only shrinks
     while gains:
-        index = heapq.heappop(gains)[1]
-        size = int(sizes[members[index]])
-        gain = float(np.maximum(nearness[index] - covered, 0).sum()) / size
-        if size > budget or gain <= 0:
+        example = heapq.heappop(gains)[1]
+        size = int(sizes[example])
+        gain = coverage.gain(example) / size * (_LOYALTY if example in had else 1)
+        if size > budget or gain <= 0 or (fresh <= 0 and example not in had):
             continue
         if gains and gain < -gains[0][0]:
-            heapq.heappush(gains, (-gain, index))
+            heapq.heappush(gains, (-gain, example))
         else:
-            chosen.append(int(members[index]))
-            covered, budget = np.maximum(covered, nearness[index]), budget - size
-    return chosen, float(covered.sum() / (nearness.diagonal().sum() or 1))
+            chosen.append(example)
+            coverage.store(example)
+            budget, fresh = budget - size, fresh - size * (example not in had)
+    return chosen, coverage.share

@@ -16,7 +16,7 @@ from agentx.compiler.learn import FOLDS, Learnt, folds_for, label_matrix
 from agentx.compiler.small_talk import is_small_talk
 from agentx.runtime.examples import Examples
 from agentx.runtime.prior.forecast import Prior, neighbours
-from agentx.runtime.prior.linear import Choice, softmax
+from agentx.runtime.prior.linear import Choice, pack_weights, softmax
 from agentx.runtime.prior.reading import Reading
 from agentx.runtime.prior.slots import find_slots
 from agentx.runtime.prior.steps import step_choice
@@ -61,14 +61,13 @@ def train_prior(
     traces: Sequence[Trace],
     first: int,
     learnt: Learnt,
-    lexicon: Arrays,
+    words: Sequence[Arrays],
     advance: Callable[[int], None],
 ) -> Arrays:
-    """The traces are the examples from `first` on. `advance` gets two for each."""
+    """The traces are the examples from `first` on, and `words` is from `learn_words`. `advance` gets two for each."""
     labels = label_matrix(tools, traces)
-    slots = np.frombuffer(msgspec.json.encode(list(find_slots(tools, traces))), np.uint8)
-    arrays, unseen = _learn_words(tools, traces, first, labels, lexicon)
-    prior, index = Prior({**arrays, "slots": slots}, tools), Examples(learnt.index)
+    arrays, *unseen = words
+    prior, index = Prior({**arrays, "slots": pack_slots(tools, traces)}, tools), Examples(learnt.index)
     # A tool without traces is no candidate here, or all that it learnt would be never to come next.
     traced = np.flatnonzero(labels[:, :-1].any(axis=0))
     random = np.random.RandomState(0)
@@ -90,7 +89,11 @@ def train_prior(
     advance(len(traces))
     # Small talk says too little of which requests no tool serves to be given the benefit of the doubt.
     caution = _CAUTION if any(not trace.calls and not is_small_talk(trace) for trace in traces) else 1.0
-    return {**prior.arrays, "weights": weights, "caution": np.array([caution], np.float32)}
+    return {**prior.arrays, **pack_weights(weights), "caution": np.array([caution], np.float32)}
+
+
+def pack_slots(tools: Sequence[Tool], traces: Sequence[Trace]) -> Array:
+    return np.frombuffer(msgspec.json.encode(list(find_slots(tools, traces))), np.uint8)
 
 
 def _lessons(
@@ -126,37 +129,49 @@ def _lessons(
 
 
 def _fit(lessons: Sequence[_Lesson], size: int, random: np.random.RandomState) -> Array:
-    """AdaGrad on the log of the right candidates' summed chance. Dropout keeps the chances from being too sure."""
-    weights, squares = np.zeros(size, np.float32), np.full(size, _DAMPING, np.float32)
+    """AdaGrad on the log of the right candidates' summed chance. Dropout keeps the chances from being too sure.
+
+    It uses the lessons up.
+    """
+    # Few places are used. Numbered densely, they fit the processor's cache.
+    marks = np.zeros(size, bool)
+    for lesson in lessons:
+        marks[lesson.keys & (size - 1)] = True
+    dense, used = np.cumsum(marks, dtype=np.uint32) - marks, int(marks.sum())
+    for lesson in lessons:
+        lesson.keys[:] = dense[lesson.keys & (size - 1)]
+    weights, squares, sums = np.zeros(used, np.float32), np.full(used, _DAMPING, np.float32), np.zeros(used)
     longest = max(len(lesson.keys) for lesson in lessons)
     kept = ((random.random_sample(2 * longest) >= _DROPOUT) / (1 - _DROPOUT)).astype(np.float32)
     epochs = np.clip(_UPDATES // len(lessons), *_EPOCHS)
     order = np.concatenate([random.permutation(len(lessons)) for _ in range(epochs)])
-    mean = np.zeros(size, np.float32)  # of the weights over the last half, which is steadier than their end
+    mean = np.zeros(used, np.float32)  # of the weights over the last half, which is steadier than their end
     for part, numbers in enumerate(np.array_split(order, 2 * _SNAPSHOTS)):
         for number in numbers:
             lesson, at = lessons[number], random.randint(longest)
-            owners, places, right = lesson.owners, lesson.keys & (size - 1), lesson.right
+            owners, places, right = lesson.owners.astype(np.intp), lesson.keys.astype(np.intp), lesson.right
             values = lesson.values * kept[at : at + len(places)]
             chances = softmax(np.bincount(owners, weights.take(places) * values, len(right))) + 1e-30
             errors = (chances - right * chances / chances[right].sum()).astype(np.float32)
             felt = np.flatnonzero((np.abs(errors) > 1e-3)[owners])
-            keys, inverse = np.unique(places[felt], return_inverse=True)
-            gradient = np.bincount(inverse, errors[owners[felt]] * values[felt], len(keys))
+            keys = places[felt]  # a key that comes twice gets its whole gradient, and is written twice alike
+            np.add.at(sums, keys, (errors[owners[felt]] * values[felt]).astype(np.float64))
+            gradient, sums[keys] = sums[keys], 0
             squares[keys] += gradient**2
             weights[keys] -= _RATE * gradient / np.sqrt(squares[keys])
         if part >= _SNAPSHOTS:
             mean += weights / _SNAPSHOTS
-    return mean
+    spread = np.zeros(size, np.float32)
+    spread[marks] = mean
+    return spread
 
 
-def _learn_words(
-    tools: Sequence[Tool], traces: Sequence[Trace], first: int, labels: Array, lexicon: Arrays
-) -> tuple[Arrays, list[Arrays]]:
-    """Word counts and cues, and the same with cues that never saw one fold of the traces.
+def learn_words(tools: Sequence[Tool], traces: Sequence[Trace], first: int, lexicon: Arrays) -> list[Arrays]:
+    """Word counts and cues, and then for each fold of the traces the same with cues that never saw it.
 
     A description counts as a request, and an untraced tool's name as several.
     """
+    labels = label_matrix(tools, traces)
     untraced = np.flatnonzero(~labels[:, :-1].any(axis=0)).tolist() * _NAME_REPEATS
     names = [" ".join(words_of(tools[label].name)) or tools[label].name for label in untraced]
     texts = [Words(text, lexicon) for text in [*(trace.request for trace in traces), *map(describe, tools), *names]]
@@ -174,8 +189,7 @@ def _learn_words(
     numbers = np.arange(len(texts))
     folds = np.where(numbers < len(traces), (first + numbers) % FOLDS, -1)
     parts = [numbers, *(numbers[folds != fold] for fold in range(folds_for(len(traces))))]
-    learnt = [{**lexicon, **counts, **train_cues([texts[number] for number in part], uses[part])} for part in parts]
-    return learnt[0], list(learnt[1:])
+    return [{**lexicon, **counts, **train_cues([texts[number] for number in part], uses[part])} for part in parts]
 
 
 def _same(first: Json, second: Json) -> bool:

@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -13,16 +14,21 @@ from agentx.artifacts.records import Tool
 from agentx.compiler.pool import nearness_among
 from agentx.runtime.weaver import clusters_of
 
-_BLOCK_TOKENS = 128  # of one cluster's examples: every token of context slows each token after it
+BLOCK_TOKENS = 128  # of one cluster's examples: every token of context slows each token after it
 _MIN_SHARE = 0.003  # of the requests, under which a combination of clusters is not worth its disk and build time
 _MAX_CANDIDATES = 1500
 
 _Path = tuple[int, ...]
 
 
+class Group(NamedTuple):
+    labels: Sequence[int]
+    examples: tuple[int, ...] = ()  # that stand for it already
+
+
 def select_prefixes(
     tools: Sequence[Tool],
-    groups: Sequence[Sequence[int]],
+    groups: Sequence[Group],
     used: Array,
     vectors: csr_array,
     lengths: Array,
@@ -34,17 +40,23 @@ def select_prefixes(
     and `depth` on any path.
     """
     clusters = []
-    for group in groups:
+    for group, examples in groups:
         members = np.flatnonzero(used[:, group].any(axis=1))
-        clusters.append(Cluster(tuple(tools[tool].name for tool in group), _typical(members, used, vectors, lengths)))
+        examples = examples or _typical(members, used, vectors, lengths)
+        clusters.append(Cluster(tuple(tools[tool].name for tool in group), examples))
     sizes = [int(lengths[list(cluster.examples)].sum()) for cluster in clusters]
-    paths: Counter[_Path] = Counter()
-    for labels, count in Counter(tuple(np.flatnonzero(row).tolist()) for row in used).items():
-        paths[clusters_of({tools[label].name for label in labels}, clusters)] += count
-    stored, coverage = grow_trie(paths, sizes, budget, depth)
+    stored, coverage = grow_trie(wanted_paths(tools, used, clusters), sizes, budget, depth)
     numbers = {path: number for number, path in enumerate([(), *stored])}
     edges = [Prefix(numbers[path[:-1]], path[-1], sizes[path[-1]], None) for path in stored]
     return Layout(tuple(clusters), (Prefix(None, None, static, None), *edges), None, round(coverage, 4))
+
+
+def wanted_paths(tools: Sequence[Tool], used: Array, clusters: Sequence[Cluster]) -> Counter[_Path]:
+    """How many traces want each sequence of clusters."""
+    paths: Counter[_Path] = Counter()
+    for labels, count in Counter(tuple(np.flatnonzero(row).tolist()) for row in used).items():
+        paths[clusters_of({tools[label].name for label in labels}, clusters)] += count
+    return paths
 
 
 def grow_trie(paths: Counter[_Path], sizes: Sequence[int], budget: int, depth: int) -> tuple[list[_Path], float]:
@@ -78,7 +90,7 @@ def _typical(members: Array, used: Array, vectors: csr_array, lengths: Array) ->
     nearness = nearness_among(used[members], vectors[members])
     covered, sizes = np.zeros(len(members)), lengths[members]
     chosen: list[int] = []
-    room = np.clip(sizes.min(), _BLOCK_TOKENS, 4 * _BLOCK_TOKENS)  # a cluster of long plans still gets one
+    room = np.clip(sizes.min(), BLOCK_TOKENS, 4 * BLOCK_TOKENS)  # a cluster of long plans still gets one
     while True:
         gains = np.maximum(nearness - covered, 0).sum(axis=1) / np.sqrt(sizes) * (sizes <= room)
         if gains[best := gains.argmax()] <= 1e-9:

@@ -1,20 +1,25 @@
 """All that is learnt from a corpus without running the model."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from agentx.artifacts.arrays import Array, Arrays
-from agentx.artifacts.records import Tool
+from agentx.artifacts.bundle import blob_path
+from agentx.artifacts.records import Trace
 from agentx.compiler.cluster import cluster_tools
 from agentx.compiler.corpus import Corpus
 from agentx.compiler.learn import Learnt, folds_for, label_matrix, learn
-from agentx.compiler.prior import train_prior
-from agentx.compiler.progress import Progress
+from agentx.compiler.lexicon import Embeddings, word_classes
+from agentx.compiler.meanings import word_meanings
+from agentx.compiler.prior import learn_words, pack_slots, train_prior
+from agentx.compiler.workshop import Workshop
 from agentx.runtime.knowledge import Knowledge
 from agentx.runtime.prior.meanings import Meanings
+from agentx.runtime.prior.words import NO_CLASSES
 from agentx.runtime.quotations import abridge
 
 
@@ -29,27 +34,66 @@ class Study:
     knowledge: Knowledge
 
 
-def study(
-    tools: Sequence[Tool],
-    corpus: Corpus,
-    abridged: bool,
-    lexicon: Arrays,
-    meanings: Arrays,
-    progress: Progress,
-    title: str,
-) -> Study:
-    folds = folds_for(len(corpus.traces)) if corpus.has_prior else 0
-    # One thread, so that sums come out the same on any number of cores.
-    with progress.stage(title, 2 * len(corpus.traces) or None) as advance, threadpool_limits(1):
-        learnt, prior = learn(tools, corpus.examples, folds), None
-        labels = label_matrix(tools, corpus.examples)
-        groups = cluster_tools(labels[:, :-1])
-        selector = {**learnt.selector, **meanings}
-        if corpus.has_prior and meanings:
+@dataclass(frozen=True)
+class Words:
+    """What the model knows of words."""
+
+    lexicon: Arrays
+    meanings: Arrays
+
+
+def read_words(workshop: Workshop, corpus: Corpus) -> Words:
+    tools, journal, progress, previous = workshop.job.tools, workshop.journal, workshop.progress, workshop.previous
+    words = Embeddings(blob_path(workshop.staging.root, workshop.weights), workshop.model.tokenizer.pieces)
+    lexicon: Arrays = {}
+    meanings: Arrays = {}
+    if corpus.has_prior and previous and previous.manifest.prior:
+        lexicon = {
+            name: array for name, array in previous.bundle.arrays(previous.manifest.prior).items() if name in NO_CLASSES
+        }
+    elif corpus.has_prior:
+        with progress.stage("Reading the model's words"), threadpool_limits(1, "blas"):
+            lexicon = journal.once("lexicon", lambda: word_classes(words))
+    if corpus.is_sparse(len(tools)):
+        with progress.stage("Asking the model about the tools", len(tools)) as advance, threadpool_limits(1, "blas"):
+            meanings = journal.once(
+                "meanings", lambda: word_meanings(tools, corpus.traces, words, workshop.model, advance)
+            )
+    return Words(lexicon, meanings)
+
+
+def study(workshop: Workshop, corpus: Corpus, abridged: bool, words: Words, title: str) -> Study:
+    tools, key = workshop.job.tools, ("prior", len(corpus.examples), abridged)
+    shown = [abridge(trace) if abridged else trace for trace in corpus.traces]
+    prior = (
+        (_earlier_prior(workshop, corpus, shown, abridged) or workshop.journal.get(key)) if corpus.has_prior else None
+    )
+    folds = folds_for(len(corpus.traces)) if corpus.has_prior and not prior else 0
+    # One thread for each sum, so that sums come out the same on any number of cores.
+    with (
+        workshop.progress.stage(title, 2 * len(corpus.traces) or None) as advance,
+        threadpool_limits(1),
+        ThreadPoolExecutor(1) as beside,
+    ):
+        cues = beside.submit(learn_words, tools, shown, corpus.stand_ins, words.lexicon) if folds else None
+        learnt, labels = learn(tools, corpus.examples, folds), label_matrix(tools, corpus.examples)
+        groups, selector = cluster_tools(labels[:, :-1]), {**learnt.selector, **words.meanings}
+        if cues and words.meanings:
             known = Meanings(selector)
             leaning = [known.lean(each, learnt.held_out(n)).chances for n, each in enumerate(corpus.examples)]
             learnt = replace(learnt, unseen_chances=np.array(leaning))
-        if corpus.has_prior:
-            shown = [abridge(trace) if abridged else trace for trace in corpus.traces]
-            prior = train_prior(tools, shown, corpus.stand_ins, learnt, lexicon, advance)
+        if cues:
+            prior = train_prior(tools, shown, corpus.stand_ins, learnt, cues.result(), advance)
+            workshop.journal.put(key, prior)
     return Study(corpus, learnt, labels, groups, selector, prior, Knowledge(tools, selector, learnt.index, prior))
+
+
+def _earlier_prior(workshop: Workshop, corpus: Corpus, shown: Sequence[Trace], abridged: bool) -> Arrays | None:
+    """It stays good for the same tools and examples and the same kinds of arguments, whatever is said of them."""
+    previous, tools = workshop.previous, workshop.job.tools
+    if not previous or not previous.manifest.prior or previous.manifest.wording.abridged != abridged:
+        return None
+    if list(previous.tools) != [tool.name for tool in tools] or previous.examples != list(corpus.examples):
+        return None
+    old = previous.bundle.arrays(previous.manifest.prior)
+    return old if old["slots"].tobytes() == pack_slots(tools, shown).tobytes() else None

@@ -72,14 +72,14 @@ def default_style(tools: Sequence[Tool], corpus: Corpus, tokenizer: Tokenizer, r
     style = PLAIN
     if corpus.has_prior:
         style = replace(_LEAN, quotations="abridged") if _copy_quotations(tools, corpus.traces) else _LEAN
-    listed = "\n".join(_lines(style, tools, corpus.traces, _spell(style, tools)))
-    return replace(style, tool_list="index") if len(tokenizer.text(listed)) > min(room, MAX_LIST) else style
+    text = "\n".join(listed(style, tools, corpus.traces, spell(style, tools)).values())
+    return replace(style, tool_list="index") if len(tokenizer.text(text)) > min(room, MAX_LIST) else style
 
 
 def list_characters(tools: Sequence[Tool], traces: Sequence[Trace]) -> int:
     """Of the tool list that a build would have by default, were there no index."""
     style = _LEAN if len(traces) >= MIN_TRACES else PLAIN
-    return len("\n".join(_lines(style, tools, traces, _spell(style, tools))))
+    return len("\n".join(listed(style, tools, traces, spell(style, tools)).values()))
 
 
 def word(
@@ -91,11 +91,11 @@ def word(
     tokenizer: Tokenizer,
     room: int,
 ) -> tuple[Wording, list[Spelling]]:
-    spellings = _spell(style, tools)
+    spellings = spell(style, tools)
     if style.tool_list == "index":
         lines = _index(traces, spellings, tokenizer, min(room, _MAX_INDEX))
     else:
-        lines = _lines(style, tools, traces, spellings)
+        lines = list(listed(style, tools, traces, spellings).values())
     task = "\n".join([f"{_TASK} {_REFERENCES}", *["Tools:"] * bool(lines), *lines])
     template = terse(template, tokenizer) if style.frame == "terse" else template
     return Wording(
@@ -103,17 +103,20 @@ def word(
     ), spellings
 
 
-def _spell(style: Style, tools: Sequence[Tool]) -> list[Spelling]:
+def spell(style: Style, tools: Sequence[Tool]) -> list[Spelling]:
     return spell_exactly(tools) if style.notation == "calls" else spell_in_words(tools, short=style.notation == "short")
 
 
-def _lines(style: Style, tools: Sequence[Tool], traces: Sequence[Trace], spellings: Sequence[Spelling]) -> list[str]:
+def listed(
+    style: Style, tools: Sequence[Tool], traces: Sequence[Trace], spellings: Sequence[Spelling]
+) -> dict[str, str]:
+    """The line of each tool that the list has."""
     uses = Counter(call.name for trace in traces for call in trace.calls)
-    return [
-        _line(tool, spelling, described=style.tool_list == "described" or uses[tool.name] < _RARE)
+    return {
+        tool.name: tool_line(tool, spelling, described=style.tool_list == "described" or uses[tool.name] < _RARE)
         for tool, spelling in zip(tools, spellings, strict=True)
         if style.tool_list != "rare" or uses[tool.name] < _RARE
-    ]
+    }
 
 
 def _index(traces: Sequence[Trace], spellings: Sequence[Spelling], tokenizer: Tokenizer, room: int) -> list[str]:
@@ -141,7 +144,7 @@ def _copy_quotations(tools: Sequence[Tool], traces: Sequence[Trace]) -> bool:
     return fitting and often and taken_apart <= _MAX_TAKEN_APART * len(pairs)
 
 
-def _line(tool: Tool, spelling: Spelling, described: bool) -> str:
+def tool_line(tool: Tool, spelling: Spelling, described: bool) -> str:
     keys = "" if spelling.form == "bare" or not spelling.keys else f" ({', '.join(spelling.keys.values())})"
     summary = tool.summary[:_MAX_SUMMARY].rstrip(".") if described else ""
     return spelling.name + keys + (f": {summary}" if summary else "")

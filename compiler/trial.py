@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from agentx.artifacts.arrays import Array
+from agentx.artifacts.arrays import Array, Arrays
 from agentx.artifacts.errors import PlanError
 from agentx.artifacts.manifest import Layout
 from agentx.artifacts.records import Trace
@@ -35,16 +35,31 @@ _CONTEXT_DOUBLING = 1300  # tokens of context that double a token's time, as mea
 @dataclass(frozen=True)
 class Result:
     layout: Layout
-    accuracy: float
+    right: list[bool]  # for each held-back trace
     promise: float  # accuracy with narrow wins and losses counted in part, which is less noisy
     cost: float  # the mean tokens of request and plan, each weighted by its context
     weight: float
     rates: Rates
 
+    @property
+    def accuracy(self) -> float:
+        return sum(self.right) / len(self.right)
+
 
 def try_out(
     design: Design, study: Study, layout: Layout, held: Sequence[Trace], examples: int, advance: Callable[[int], None]
 ) -> Result:
+    key = ("trial", design.style, bool(layout.pool), examples)
+    found = design.workshop.journal.once(key, lambda: _measure(design, study, layout, held, examples, advance))
+    promise, cost, weight = found["figures"].tolist()
+    return Result(layout, found["right"].tolist(), promise, cost, weight, Rates(found))
+
+
+def _measure(
+    design: Design, study: Study, layout: Layout, held: Sequence[Trace], examples: int, advance: Callable[[int], None]
+) -> Arrays:
+    if design.workshop.hands and design.engine.capabilities.kv_layout:
+        design.shelf.farm_out(design.pieces(layout).every)
     model, renderer = design.model, design.renderer
     tables, settings = suffix_index(design.plans[: len(study.labels)]), replace(design.settings, spliced=examples)
     briefer = Briefer(study.knowledge, layout, settings, renderer, model, tables)
@@ -69,8 +84,8 @@ def try_out(
     rates = Rates()
     for proposals, choices in seen:
         rates.record(proposals, choices[best])
-    accuracy, cost = float((margins[:, best] > 0).mean()), sum(costs) / len(costs) if costs else 1.0
-    return Result(layout, accuracy, float(promise[best]), cost, _WEIGHTS[best], rates)
+    figures = np.array([promise[best], sum(costs) / len(costs) if costs else 1.0, _WEIGHTS[best]])
+    return {"right": margins[:, best] > 0, "figures": figures, **rates.arrays()}
 
 
 def _follow(

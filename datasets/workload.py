@@ -90,12 +90,12 @@ class WorkloadReader:
                         break
             self._report(strange, formats, source, file)
 
-    def finish(self, known: Sequence[Tool] = ()) -> Workload:
-        """`known` tools stand in for all that were read."""
+    def finish(self, known: Sequence[Tool] = (), fallback: Sequence[Tool] = ()) -> Workload:
+        """`known` tools stand in for all that were read, and the `fallback` ones if none was."""
         tools = list(known) or self._catalogue.settle()
         if not tools and self._catalogue.left_out:
             raise InputError("--include and --exclude leave no tool")
-        if not tools:
+        if not (tools := tools or list(fallback)):
             for source in self._sources:
                 self._collection.check_readable(source)
             self._findings.report()

@@ -1,12 +1,13 @@
 """The runtime as programs see it."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Self, TypedDict, Unpack
 
 from agentx.artifacts.bundle import Bundle
 from agentx.artifacts.errors import InputError
-from agentx.artifacts.records import Call, expect
+from agentx.artifacts.records import Call, Json, Tool, expect
+from agentx.artifacts.shipping.signature import Trust
 from agentx.runtime.chat import Chat, Options
 from agentx.runtime.drafts.drafting import DEFAULT_DRAFTERS, check_drafters
 from agentx.runtime.engines import open_model
@@ -38,16 +39,26 @@ def open_planner(
     drafters: Sequence[str] | None = None,
     context: str = "",
     values: Values | None = None,
+    tools: Sequence[Tool] | None = None,
+    before: Planner | None = None,
 ) -> Planner:
+    """The model of a planner from `before` is shared, if it is the same."""
     check_text([expect(context, str, "the device's text")], "the device's text")
     check_drafters(drafters or ())
     if max_tokens is not None and max_tokens < 1:
         raise InputError(f"the token limit must be 1 or more, not {max_tokens}")
     bundle = Bundle(path)
+    Trust().check(bundle)
     bundle.check_sizes()
-    lists = Lists({} if values is None else values, bundle.tools)
-    model = open_model(bundle.manifest.fingerprint.engine, bundle.path(bundle.manifest.model), threads)
+    lists, manifest = Lists({} if values is None else values, tools or bundle.tools), bundle.manifest
+    old = before.bundle.manifest if before else None
+    if before and old and (old.model, old.fingerprint.engine) == (manifest.model, manifest.fingerprint.engine):
+        model = before.model
+    else:
+        model = open_model(manifest.fingerprint.engine, bundle.path(manifest.model), threads)
     planner = Planner(bundle, model, context_size, max_tokens, DEFAULT_DRAFTERS if drafters is None else drafters)
+    if tools is not None:
+        planner.usual = planner.toolsets.in_place(tools, manifest.inputs.left_out)
     planner.tell(context, lists)
     planner.engine.rest()
     return planner
@@ -118,9 +129,12 @@ def load(
     drafters: Sequence[str] | None = None,
     context: str = "",
     values: Values | None = None,
+    tools: Sequence[Mapping[str, Json]] | None = None,
 ) -> Agent:
     """Open a bundle. By default it uses the cores that the process may use, and the bundle's own limits.
 
     `context` is the device's own text, and `values` has its lists of allowed values, by argument.
+    `tools`, in the native format, are those that `plan` has in place of the bundle's.
     """
-    return Agent(open_planner(path, threads, context_size, max_tokens, drafters, context, values))
+    handed = None if tools is None else [Tool.from_json(tool) for tool in tools]
+    return Agent(open_planner(path, threads, context_size, max_tokens, drafters, context, values, handed))

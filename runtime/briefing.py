@@ -47,6 +47,7 @@ class Briefer:
         self._knowledge, self._settings, self._renderer = knowledge, settings, renderer
         self._model, self._tables, self.prior = model, tables, knowledge.prior
         self._cuts = Cuts(model.tokenizer)
+        self.notice = renderer.card(layout.notice.text) if layout.notice else []
         self.weaver = PromptWeaver(layout, settings, knowledge.tools, renderer, knowledge.examples)
 
     def brief(
@@ -75,7 +76,8 @@ class Briefer:
             if not all(offered := [tool.name in toolset.tools for tool in knowledge.tools]):
                 selection = Selection(selection.vector, (selection.chances + 1e-9) * np.array([*offered, True]))
                 nearness = knowledge.examples.nearness(selection)
-        strands = list(filter(None, [*cards, list(facts), renderer.history(request.history) if keep else []]))
+        history = renderer.history(request.history) if keep else []
+        strands = list(filter(None, [self.notice, *cards, list(facts), history]))
         asked, progress = (
             replace(request, history=()) if keep else request,
             renderer.progress(request, _READ if single else _GLIMPSED) if toolset else (),

@@ -20,7 +20,6 @@ from agentx.runtime.task import Policy, Task
 
 _log = logging.getLogger("agentx")
 _HISTORY_TOKENS = 800  # on a CPU, each one slows every token behind it
-_SHOWN = 5  # names in a warning
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,9 +51,6 @@ class Chat:
         with shared.planner() as planner:
             tools = bind(toolbox, planner.bundle.tools, planner.bundle.manifest.inputs.left_out)
             toolset = planner.toolsets.of([live.tool for live in tools.values()])
-            if names := [name for name in toolset.cards if name not in shared.announced]:
-                shared.announced.update(names)
-                _announce(names)
             allow = [options.allow] if isinstance(options.allow, str) else options.allow or ()
             permissions = Permissions(allow, options.consent)
             self._executor = Executor(tools, planner.facts.lists, permissions, options.timeout, options.on_step)
@@ -99,9 +95,3 @@ class Chat:
         """While the user reads the answer."""
         with suppress(AgentxError), self._shared.planner() as planner:
             planner.anticipate(history)
-
-
-def _announce(tools: Sequence[str]) -> None:
-    names = ", ".join(tools[:_SHOWN]) + ", ..." * (len(tools) > _SHOWN)
-    cause = "The bundle lacks these tools, or has them with other arguments"
-    _log.warning("%s", f"{cause}: {names}. They work, but slower and less accurately until you build it again")

@@ -44,7 +44,7 @@ class CostCurve(msgspec.Struct, frozen=True, dict=True):
 
 def cost_curves(model: Model, weights: str, held: int, fill: Callable[[Engine], object]) -> list[CostCurve]:
     """A curve for each of the model's modes, behind the `held` tokens that `fill` puts into an engine."""
-    entry = cache_path("costs", model.setup, weights, held.bit_length(), _SIZES)
+    entry = cache_path("costs", model.build, model.threads, weights, held.bit_length(), _SIZES)
     with suppress(ValueError):
         return msgspec.json.decode(recall(entry) or b"", type=list[CostCurve])
     _log.info("Measuring this machine's speed, which is done once")

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from agentx.artifacts.manifest import Fingerprint, Rotation
+import numpy as np
+
+from agentx.artifacts.manifest import Fingerprint, Layout
 from agentx.runtime.briefing import Brief
 from agentx.runtime.engines.base import Engine
 from agentx.runtime.prefixes import PrefixStore, keep_shared
@@ -10,8 +12,11 @@ from agentx.runtime.strands import Strand, Strands
 
 
 class Loader:
-    def __init__(self, store: PrefixStore, rotation: Rotation | None, running: Fingerprint, context: int) -> None:
-        self._store, self._rotation = store, rotation if running.kv_layout else None
+    def __init__(
+        self, store: PrefixStore, layout: Layout, notice: list[int], running: Fingerprint, context: int
+    ) -> None:
+        self._store, self._rotation = store, layout.rotation if running.kv_layout else None
+        self._notice = notice, layout.notice.kv if layout.notice else None
         self.strands = Strands(store, context)
 
     def load(self, engine: Engine, brief: Brief, facts: Sequence[int], cache: bool, exact: bool, again: bool) -> int:
@@ -21,13 +26,15 @@ class Loader:
         if again and cache and store.placed == (exact, start):
             keep_shared(engine, prompt.tokens)
             return len(engine.held)
-        own = [] if exact else [self.strand(engine, each, each == facts) for each in brief.strands]
+        strands = brief.strands if self._rotation and not exact else ()
         splice, cached = bool(prompt.spliced) and not exact, 0
         if cache:
+            own = [self.strand(engine, each, each == facts) for each in strands]
             ahead = static if splice else start[: prompt.strands.start] if any(own) else None
             cached = store.restore(engine, prompt.prefixes, prompt.tokens if ahead is None else [*ahead, -1])
         else:
             store.follow(engine, [], [])
+            own = [(_computed(engine, static, each), 0) for each in strands]
         if splice:
             engine.feed(static[len(engine.held) :])
             cached += store.splice(engine, prompt.spliced, cache)
@@ -40,4 +47,16 @@ class Loader:
 
     def strand(self, engine: Engine, tokens: list[int], lasting: bool = False) -> tuple[Strand, int] | None:
         """Behind the static prefix. None where KV cannot be moved, so that prompts prefill it."""
-        return self.strands.fetch(engine, self._store.edges([0]), tokens, lasting) if self._rotation else None
+        if not self._rotation:
+            return None
+        notice, blob = self._notice
+        stored = (True, blob) if tokens == notice else (lasting, None)
+        return self.strands.fetch(engine, self._store.edges([0]), tokens, *stored)
+
+
+def _computed(engine: Engine, static: list[int], own: list[int]) -> Strand:
+    """Leaves the engine with the static prefix."""
+    engine.feed([*static[len(engine.held) :], *own])
+    kv = engine.save(len(static), len(engine.held))
+    engine.truncate(len(static))
+    return Strand(len(static), np.array(static + own), kv)

@@ -18,6 +18,7 @@ from agentx.runtime.briefing import Briefer
 from agentx.runtime.decoding import NOTHING, Decoded, decode
 from agentx.runtime.drafts.base import FirstOf
 from agentx.runtime.drafts.drafting import DEFAULT_DRAFTERS, Drafting
+from agentx.runtime.drafts.states import joined_states
 from agentx.runtime.engines.base import Engine, Model
 from agentx.runtime.facts import Facts
 from agentx.runtime.grammar import Grammar, Vocabulary
@@ -38,7 +39,7 @@ _PROBE_CONTEXT = 256
 
 @dataclass(frozen=True, kw_only=True)
 class Terms:
-    """How a plan differs from a whole one with the bundle's tools."""
+    """How a plan differs from a whole one with the usual tools."""
 
     toolset: Toolset | None = None
     made: Sequence[Call] = ()  # the calls that it goes on from, with their results. Its references count them
@@ -72,6 +73,7 @@ class Planner:
         self.renderer = Renderer(model.tokenizer, wording, notation)
         self.vocabulary = Vocabulary(model.tokenizer, model.facts.stops)
         self.toolsets = Toolsets(bundle.tools, bundle.fragments, self.renderer, self.vocabulary)
+        self.usual = self.toolsets.own  # for plans whose terms name none
         self.facts = Facts("", Lists({}, ()), self.renderer, model.tokenizer)
         self.knowledge, self._tables = Knowledge.of(bundle), bundle.arrays(manifest.drafts)
         self._settings = msgspec.structs.replace(manifest.settings, context=context)
@@ -89,7 +91,7 @@ class Planner:
         self, request: Trace, drafting: Drafting | None, cache: bool = True, exact: bool = False, terms: Terms = _USUAL
     ) -> Plan:
         """`exact` prefills the examples that would be spliced."""
-        began, toolset = perf_counter(), terms.toolset or self.toolsets.own
+        began, toolset = perf_counter(), terms.toolset or self.usual
         request, renderer, made = replace(request, calls=tuple(terms.made)), toolset.renderer, len(terms.made)
         narrowing = self.facts.narrowing(request, renderer.notation)
         write = partial(self._write, toolset, terms, narrowing, drafting, cache, exact)
@@ -123,8 +125,8 @@ class Planner:
 
     def new_drafting(self, drafters: Collection[str] = DEFAULT_DRAFTERS) -> Drafting | None:
         """With no memory of earlier requests. None where the engine cannot take a wrong guess back."""
-        states, capabilities = self.bundle.manifest.states, self.engine.capabilities
-        stored = self.bundle.arrays(states) if states and "hidden" in drafters else None
+        capabilities, shards = self.engine.capabilities, self.bundle.manifest.states if "hidden" in drafters else ()
+        stored = joined_states(list(map(self.bundle.arrays, shards)))
         return Drafting(self._tables, stored, self.curve, capabilities, drafters) if capabilities.rollback else None
 
     def sibling(self) -> "Planner":
@@ -196,7 +198,7 @@ class Planner:
         layout = self.bundle.manifest.layout
         self.briefer = Briefer(self.knowledge, layout, self._settings, self.renderer, self.model, self._tables)
         self.store = PrefixStore(self.bundle, self._running, self.briefer.weaver)
-        self._loader = Loader(self.store, layout.rotation, self._running, self._settings.context)
+        self._loader = Loader(self.store, layout, self.briefer.notice, self._running, self._settings.context)
         self.strands = self._loader.strands
 
     def _text(self, tokens: Sequence[int]) -> str:

@@ -60,7 +60,8 @@ class PrefixStore:
         self.placed: object = None  # what the owner notes of the engine's tokens, until another prompt is restored
         self._warned, self._splicer = False, Splicer()
         stored = bundle.manifest.fingerprint
-        self._misfits = [name for name in stored.__struct_fields__ if getattr(stored, name) != getattr(running, name)]
+        names = [name for name in stored.__struct_fields__ if getattr(stored, name) != getattr(running, name)]
+        self.misfits = [name.replace("_", " ") for name in names]
 
     def restore(self, engine: Engine, path: Sequence[int], tokens: Sequence[int]) -> int:
         """Keep what the engine holds of the prompt and load the rest of `path`. Gives the tokens not prefilled."""
@@ -124,28 +125,34 @@ class PrefixStore:
 
     def _find(self, blob: Blob | None, edges: Sequence[list[int]], bits: int = 16) -> Arrays | None:
         """The KV of the last of these edges, from the bundle or from an earlier request."""
-        if stored := self._stored(blob, edges[-1]):
+        if stored := self.stored(blob, edges[-1]):
             return stored
         entry = cache_path("kv", self._running, bits, *edges)
         with suppress(OSError, ValueError):
             return map_arrays(entry)
         return self._in_memory.get(entry)
 
-    def _stored(self, blob: Blob | None, tokens: list[int]) -> Arrays | None:
-        if blob and not self._misfits:
-            arrays = self._bundle.arrays(blob)
+    def stored(self, blob: Blob | None, tokens: list[int]) -> Arrays | None:
+        """The bundle's own KV, if it fits."""
+        if blob and not self.misfits:
+            try:
+                arrays = self._bundle.arrays(blob)
+            except BundleError:
+                if self._bundle.is_replaced():  # an update has removed the blob under a running agent
+                    return None
+                raise
             if f"sha256:{arrays['weights'].tobytes().hex()}" != self._running.weights:
                 raise BundleError(f"{self._bundle.root}: its KV was computed with other weights. Build it again")
             if arrays["tokens"].tolist() == tokens:
                 return arrays
-            self._misfits = ["tokens"]  # and so the KV behind this piece is void too
-        if self._misfits and not self._warned:
+            self.misfits = ["tokens"]  # and so the KV behind this piece is void too
+        if self.misfits and not self._warned:
             self._warned = True
             _log.warning(
                 "%s: the stored KV does not fit this engine (%s), so it is computed here as needed. "
                 "Build the bundle again with this release to avoid that",
                 self._bundle.root,
-                ", ".join(f"other {name.replace('_', ' ')}" for name in self._misfits),
+                ", ".join(f"other {name}" for name in self.misfits),
             )
         return None
 

@@ -18,7 +18,6 @@ class Shared:
         self._planner: Planner | None = planner
         self._arbiter: Arbiter | None = None
         self._turn = threading.RLock()
-        self.announced: set[str] = set()  # the tools that a warning has said the bundle lacks
 
     @contextmanager
     def planner(self) -> Iterator[Planner]:

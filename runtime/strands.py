@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from agentx.artifacts.arrays import Array
-from agentx.artifacts.manifest import Rotation
+from agentx.artifacts.manifest import Blob, Rotation
 from agentx.runtime.engines.base import KV, Engine
 from agentx.runtime.prefixes import Edge, PrefixStore
 from agentx.runtime.splicing import rotate
@@ -39,8 +39,13 @@ class Strands:
         self._store, self._capacity = store, capacity
         self._kept: list[Strand] = []
 
-    def fetch(self, engine: Engine, base: Sequence[Edge], own: list[int], lasting: bool = False) -> tuple[Strand, int]:
-        """A strand, and the number of its tokens that were not computed now. It may use the engine."""
+    def fetch(
+        self, engine: Engine, base: Sequence[Edge], own: list[int], lasting: bool = False, blob: Blob | None = None
+    ) -> tuple[Strand, int]:
+        """A strand, and the number of its tokens that were not computed now. It may use the engine.
+
+        A lasting one may have its KV in the bundle, as `blob`.
+        """
         prefix = [token for _, edge in base for token in edge]
         origin, tokens = len(prefix), np.array(prefix + own)
         nearest = max(self._kept, key=lambda each: _shared(each, origin, tokens), default=None)
@@ -49,7 +54,7 @@ class Strands:
             self._keep(nearest, nearest)
             return Strand(origin, tokens, nearest.kv.span(0, shared)), shared
         if lasting:
-            shared = max(0, self._store.follow(engine, [*base, (None, own)], [*prefix, *own, -1]) - origin)
+            shared = max(0, self._store.follow(engine, [*base, (blob, own)], [*prefix, *own, -1]) - origin)
         else:
             self._store.follow(engine, base, [*prefix, -1])
             shared *= shared >= _MIN_SHARED

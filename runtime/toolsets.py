@@ -1,6 +1,7 @@
 """The tools that a request is offered: some of the bundle's, changed ones, or new ones."""
 
 import json
+import logging
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from copy import copy
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import msgspec
 
+from agentx.artifacts.errors import InputError
 from agentx.artifacts.manifest import Fragment, Spelling
 from agentx.artifacts.records import Call, Json, Tool
 from agentx.artifacts.schemas import Signature
@@ -21,8 +23,11 @@ from agentx.runtime.prompts import Renderer
 from agentx.runtime.spelling import CALLS, openings, spell_exactly, spell_in_words
 from agentx.runtime.stand_ins import stand_ins
 
+_log = logging.getLogger("agentx")
 _MAX_TOOLSETS = 32
 _MAX_FRAGMENTS = 512
+_MAX_ANNOUNCED = 1000  # since a server's clients can name tools without end
+_SHOWN = 5  # names in a warning
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,7 @@ class Toolsets:
         self._stored = {tool.name: (tool, fragment) for tool, fragment in zip(tools, fragments, strict=True)}
         self._compiler = ThreadPoolExecutor(1, "agentx-grammar")
         self.cached, self._fragments = Memo[Toolset](_MAX_TOOLSETS), Memo[Fragment](_MAX_FRAGMENTS)
+        self._announced: set[str] = set()
         compiled: Future[tuple[Mapping[str, Fragment], Grammar]] = Future()
         compiled.set_result(self._compile([(tool, self._stored[tool.name][1].spelling) for tool in tools], False))
         self.own = Toolset({tool.name: tool for tool in tools}, renderer, CallChecker(tools), compiled)
@@ -68,7 +74,28 @@ class Toolsets:
         tools = sorted(tools, key=lambda tool: tool.name)
         if not required and len(tools) == len(self._stored) and all(map(self._is_stored, tools)):
             return self.own
-        return self.cached.get([required, tools], lambda: self._make(tools, required))
+        toolset = self.cached.get([required, tools], lambda: self._make(tools, required))
+        if len(self._announced) < _MAX_ANNOUNCED and (names := [n for n in toolset.cards if n not in self._announced]):
+            self._announced.update(names)
+            cause = f"The bundle lacks these tools, or has them with other arguments: {_listed(names)}"
+            _log.warning("%s", f"{cause}. They work, but slower and less accurately until you build it again")
+        return toolset
+
+    def in_place(self, tools: Sequence[Tool], left_out: Sequence[str]) -> Toolset:
+        """Today's tools, less those that the build left out. All that differs from the bundle's is said."""
+        named = {tool.name: tool for tool in tools if tool.name not in left_out}
+        if not named or len({tool.name for tool in tools}) < len(tools):
+            raise InputError(
+                "the tools must have a name each of their own, and one must be there that no filter left out"
+            )
+        toolset = self.of(list(named.values()))
+        if gone := [name for name in self._stored if name not in named]:
+            _log.warning("The bundle has tools that are not given, and so are never called: %s", _listed(gone))
+        if other := [n for n, tool in named.items() if n not in toolset.cards and tool != self._stored[n][0]]:
+            _log.warning(
+                "The bundle has other definitions of: %s. Plans fit the schemas that are given", _listed(other)
+            )
+        return toolset
 
     def _is_stored(self, tool: Tool) -> bool:
         return tool.name in self._stored and self._stored[tool.name][0].parameters == tool.parameters
@@ -84,7 +111,7 @@ class Toolsets:
             else:
                 check_tool(tool)
                 tool, nulls[tool.name] = _relaxed(tool)
-            if stored and (tool is stored[0] or _shape(tool) == _shape(stored[0])):
+            if stored and (tool is stored[0] or Signature.of(tool).shape == Signature.of(stored[0]).shape):
                 spellings[tool.name] = stored[1].spelling
             else:
                 spellings[tool.name] = self._spell(tool, taken)
@@ -125,9 +152,8 @@ class Toolsets:
         return self._fragments.get([tool, spelling], lambda: compile_fragment(tool, spelling, self._syntax))
 
 
-def _shape(tool: Tool) -> tuple[set[str], frozenset[str], bool]:
-    signature = Signature.of(tool)
-    return set(signature.properties), signature.required, signature.open
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:_SHOWN]) + ", ..." * (len(names) > _SHOWN)
 
 
 def _relaxed(tool: Tool) -> tuple[Tool, list[str]]:

@@ -12,9 +12,9 @@ from hypothesis import HealthCheck, settings
 
 import tiny
 import workloads
+from agentx.artifacts.progress import Progress
 from agentx.cli.main import main
 from agentx.compiler import build, models
-from agentx.compiler.progress import Progress
 from agentx.runtime import load
 from agentx.runtime.agent import open_planner
 from agentx.runtime.engines import open_model
@@ -41,7 +41,7 @@ def checkpoint(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def gguf(checkpoint):
-    return models.prepare(str(checkpoint), "f16", Progress())
+    return models.locate(str(checkpoint), "f16", Progress()).converted(Progress())
 
 
 @pytest.fixture(scope="session")

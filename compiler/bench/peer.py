@@ -16,12 +16,12 @@ from typing import Literal, TypeVar
 import msgspec
 
 from agentx.artifacts.errors import InputError, PlanError
+from agentx.artifacts.progress import Progress
 from agentx.artifacts.records import Trace
 from agentx.compiler.bench.baseline import Baseline
 from agentx.compiler.bench.gbnf import to_gbnf
 from agentx.compiler.bench.stopwatch import Stopwatch
 from agentx.compiler.evaluate import attempt
-from agentx.compiler.progress import Progress
 from agentx.runtime.decoding import Decoded
 from agentx.runtime.planner import Planner
 from agentx.runtime.plans import Plan

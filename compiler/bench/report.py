@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 
-from agentx.artifacts.errors import InputError
 from agentx.compiler.bench.results import Benchmark, Row
+from agentx.compiler.report import check_page, save_page
 
 COLUMNS = ("", "accuracy", "mean s", "p50", "p95", "worst", "speed", "tokens a step", "won", "lost", "errors")
 _COLOURS = {"prefill": "#3f6fb5", "decode": "#e08a2e", "floor": "#8a9099"}
@@ -20,18 +20,11 @@ _STYLE = (
 
 
 def check_report(path: Path) -> None:
-    """Before the benchmark, which takes long."""
-    if path.suffix.lower() not in (".html", ".htm", ".svg"):
-        raise InputError(f"{path}: --report writes .html, or .svg for the chart alone")
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"{path}: cannot write the report: {'it is a folder' if path.is_dir() else 'no such folder'}")
+    check_page(path, (".html", ".htm", ".svg"))
 
 
 def write_report(result: Benchmark, path: Path) -> None:
-    try:
-        path.write_text(chart(result) if path.suffix.lower() == ".svg" else _page(result), "utf-8", "replace")
-    except OSError as error:
-        raise InputError(f"{path}: cannot write the report: {error.strerror}") from None
+    save_page(path, chart(result) if path.suffix.lower() == ".svg" else _page(result))
 
 
 def cells(name: str, row: Row) -> list[str]:

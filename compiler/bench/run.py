@@ -8,13 +8,13 @@ from operator import ne
 from time import perf_counter
 
 from agentx.artifacts.errors import InputError, PlanError
+from agentx.artifacts.progress import Progress
 from agentx.artifacts.records import Trace
 from agentx.compiler.bench.baseline import Baseline
 from agentx.compiler.bench.peer import open_peer
 from agentx.compiler.bench.results import Benchmark, summarise
 from agentx.compiler.bench.stopwatch import Stopwatch
 from agentx.compiler.evaluate import Outcome, attempt
-from agentx.compiler.progress import Progress
 from agentx.runtime.drafts.drafting import DEFAULT_DRAFTERS
 from agentx.runtime.planner import Planner
 
@@ -70,7 +70,15 @@ def bench(
     }
     manifest = planner.bundle.manifest
     model = f"{manifest.model_name} {manifest.fingerprint.quantisation}"
-    return Benchmark(planner.bundle.id, model, len(traces), planner.model.setup, modes, table, changed)
+    return Benchmark(
+        planner.bundle.id,
+        model,
+        len(traces),
+        f"{planner.model.build}, {planner.model.threads} threads",
+        modes,
+        table,
+        changed,
+    )
 
 
 def _interleave(

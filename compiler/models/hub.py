@@ -17,15 +17,13 @@ def fetch(model: str, quant: str) -> Path:
     name = _NAME.fullmatch(model)
     if not name or name["repository"].endswith(".gguf"):
         raise InputError(f"{model}: no such file or folder, and not a hub name of the form owner/name")
-    import huggingface_hub
-
     repository = name["repository"]
     try:
         return _download(repository, name["file"], name["quant"] or quant)
     except InputError:
         raise
     except Exception as error:  # the hub's client raises its own errors, and those of the HTTP library of the day
-        reference = Path(huggingface_hub.constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}/refs/main")
+        reference = _reference(repository)
         folder = reference.parents[1] / "snapshots" / reference.read_text().strip() if reference.exists() else None
         if folder and folder.exists():
             files = [str(path.relative_to(folder)) for path in folder.rglob("*")]
@@ -48,16 +46,26 @@ def choose_gguf(model: str, files: Sequence[str], quant: str) -> str:
     return (matching or found)[0]
 
 
+def _reference(repository: str) -> Path:
+    """The file in the hub's cache that names the commit last fetched."""
+    from huggingface_hub import constants
+
+    return Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}/refs/main")
+
+
 def _download(repository: str, file: str | None, quant: str) -> Path:
     from huggingface_hub import hf_hub_download, model_info
 
     if not file:
-        files = [sibling.rfilename for sibling in model_info(repository, timeout=30).siblings or ()]
+        info, fetched = model_info(repository, timeout=30), _reference(repository)
+        files = [sibling.rfilename for sibling in info.siblings or ()]
+        # Asked for by its commit, a file in the cache needs no request.
+        revision = info.sha if fetched.exists() and fetched.read_text().strip() == info.sha else None
         if "config.json" in files and (weights := list(filter(_WEIGHTS.fullmatch, files))):
-            config = Path(hf_hub_download(repository, "config.json"))
+            config = Path(hf_hub_download(repository, "config.json", revision=revision))
             check_architecture(config, repository)
             for name in [name for name in SETTINGS if name in files] + weights:
-                hf_hub_download(repository, name)
+                hf_hub_download(repository, name, revision=revision)
             return config.parent
         file = choose_gguf(repository, files, quant)
     return Path(hf_hub_download(repository, file))

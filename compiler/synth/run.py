@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from agentx.artifacts.errors import InputError
+from agentx.artifacts.progress import Progress
 from agentx.artifacts.records import Tool, Trace, dump
 from agentx.artifacts.validation import CallChecker
 from agentx.compiler.descriptions import alike
-from agentx.compiler.progress import Progress
 from agentx.compiler.synth.chat import Chat
 from agentx.compiler.synth.questions import Question
 from agentx.datasets.files.documents import read_records

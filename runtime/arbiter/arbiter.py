@@ -54,8 +54,9 @@ class Arbiter:
         self._either = Grammar(vocabulary, f"start: {' | '.join(map(json.dumps, stored.verdicts))}")
         self._retry = stored.verdicts[0]
         shown = [(name, reply) for name, each in stored.occasions.items() for _, reply in each.examples]
-        self._topics = [topic for topic, _ in (*shown, *stored.answers)]  # of each known reply: an occasion or a tool
-        self._index = suffix_index(self._tokenizer.text(reply) for _, reply in (*shown, *stored.answers))
+        known = [*shown, *(answer[:2] for answer in stored.answers)]
+        self._topics = [topic for topic, _ in known]  # of each known reply: an occasion or a tool
+        self._index = suffix_index(self._tokenizer.text(reply) for _, reply in known)
         capabilities, names = planner.engine.capabilities, ("suffix", "copy", "hidden")
         self._drafting = Drafting(None, None, planner.curve, capabilities, names)
         self._drafts = draft and capabilities.rollback

@@ -25,6 +25,10 @@ def unit_states(engine: Engine, indices: Sequence[int]) -> Array:
     return np.asarray(states / (np.linalg.norm(states, axis=1, keepdims=True) + 1e-9), np.float16)
 
 
+def joined_states(shards: Sequence[Arrays]) -> Arrays | None:
+    return {name: np.concatenate([shard[name] for shard in shards]) for name in ("tokens", "keys")} if shards else None
+
+
 class StateIndex:
     """Plans' tokens, `END` included, each with the state that led to it. The device's own stay in memory."""
 

@@ -117,8 +117,8 @@ class Model(Protocol):
     def threads(self) -> int: ...
 
     @property
-    def setup(self) -> str:
-        """The library's build, the device and the threads: what speed depends on besides the weights."""
+    def build(self) -> str:
+        """The library's build and the device: with the threads, what speed and rounding depend on."""
 
     def engine(self, context: int, mode: str) -> Engine: ...
 

@@ -36,7 +36,7 @@ class LlamaModel:
         self.tokenizer = LlamaTokenizer(llama.llama_model_get_vocab(self._model))
         self.facts = self._facts()
         build = f"llama.cpp {llama.__version__}, {llama.llama_print_system_info().decode()}"
-        self.setup = f"{build}, {processor()}, {threads} threads, {'GPU' if gpu else 'no GPU'}"
+        self.build = f"{build}, {processor()}, {'GPU' if gpu else 'no GPU'}"
 
     def engine(self, context: int, mode: str) -> Engine:
         engine = LlamaEngine(self, self._model, context, flash=mode == "flash", threads=self.threads)

@@ -10,6 +10,7 @@ from agentx.artifacts.manifest import Slot
 from agentx.artifacts.records import Call, Tool
 from agentx.runtime.examples import Examples
 from agentx.runtime.prior.beam import Guess, Options, likely_calls
+from agentx.runtime.prior.linear import unpack_weights
 from agentx.runtime.prior.reading import Reading
 from agentx.runtime.prior.steps import Neighbour, step_choice
 from agentx.runtime.prior.values import Argument, value_choices
@@ -28,6 +29,7 @@ def neighbours(examples: Examples, nearness: Array) -> list[Neighbour]:
 class Prior:
     def __init__(self, arrays: Arrays, tools: Sequence[Tool]) -> None:
         self.arrays, self.tools = arrays, tools
+        self.weights = unpack_weights(arrays) if "weights" in arrays else np.zeros(1, np.float32)  # while it is taught
         self.labels = {tool.name: label for label, tool in enumerate(tools)}
         self.arguments: list[list[Argument]] = [[] for _ in tools]
         for slot in msgspec.json.decode(arrays["slots"].tobytes(), type=list[Slot]):
@@ -49,7 +51,7 @@ class Forecast:
     def steps(self, reading: Reading) -> tuple[dict[int, float], float]:
         """The chance of each tool coming next if the plan goes on, and the chance that it does not."""
         labels, choice = step_choice(reading, self._chances, self._near, np.arange(len(self._prior.tools)))
-        chances = choice.chances(self._prior.arrays["weights"])
+        chances = choice.chances(self._prior.weights)
         if not reading.calls:
             chances[-1] *= self._prior.arrays["caution"][0]
             chances /= chances.sum()
@@ -67,7 +69,7 @@ class Forecast:
         return [*found, Guess(Call(self.name(label)), 1 - known, "")]
 
     def _calls(self, reading: Reading, label: int) -> list[Guess]:
-        arguments, weights = self._prior.arguments[label], self._prior.arrays["weights"]
+        arguments, weights = self._prior.arguments[label], self._prior.weights
         options = (
             Options(argument.slot, each.values, each.places, each.choice.chances(weights))
             for argument, each in zip(arguments, value_choices(reading, label, arguments), strict=True)

@@ -12,7 +12,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from agentx.artifacts.arrays import Array
+from agentx.artifacts.arrays import Array, Arrays
 
 _ODD, _BITS = 0x2545F491, 2**31 - 1
 
@@ -73,6 +73,19 @@ class Choice:
                 products = weights.take(block.keys & (len(weights) - 1)) * block.values
                 scores[block.first : block.first + count] += products.reshape(-1, count).sum(axis=0)
         return softmax(scores)
+
+
+def pack_weights(weights: Array) -> dict[str, Array]:
+    """Most are zero, and every rebuild ships the others anew."""
+    halves = weights.astype(np.float16)
+    return {"weight_marks": np.packbits(halves != 0), "weights": halves[halves != 0]}
+
+
+def unpack_weights(arrays: Arrays) -> Array:
+    marks = np.unpackbits(arrays["weight_marks"]).view(bool)
+    weights = np.zeros(len(marks), np.float32)
+    weights[marks] = arrays["weights"]
+    return weights
 
 
 def softmax(scores: Array) -> Array:

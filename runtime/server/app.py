@@ -22,6 +22,7 @@ from agentx.runtime.server.metrics import Metrics
 from agentx.runtime.server.questions import read_question
 from agentx.runtime.server.queue import Job, Queue
 from agentx.runtime.server.responder import Reply, Responder
+from agentx.runtime.server.watch import Reopen, follow_updates
 from agentx.runtime.server.wire import read_body
 
 _DROPPED = 499
@@ -29,15 +30,18 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 _STREAM = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache")]
 
 
-def make_app(planner: Planner, name: str, api_key: str | None, waiting: int) -> FastAPI:
-    """`name` is the model's, though a request may give any."""
-    queue, bundle = Queue(Responder(planner), waiting), planner.bundle
-    metrics = Metrics(queue, planner.toolsets.cached)
+def make_app(planner: Planner, name: str, api_key: str | None, waiting: int, reopen: Reopen | None = None) -> FastAPI:
+    """`name` is the model's, though a request may give any. With `reopen`, the server follows its folder's updates."""
+    queue = Queue(Responder(planner), waiting)
+    metrics = Metrics(queue, lambda: len(queue.responder.planner.toolsets.cached))
     model = {"id": name, "object": "model", "created": int(time.time()), "owned_by": "agentx"}
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        following = asyncio.create_task(follow_updates(queue, reopen)) if reopen else None
         yield
+        if following:
+            following.cancel()
         queue.close()
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
@@ -52,6 +56,7 @@ def make_app(planner: Planner, name: str, api_key: str | None, waiting: int) -> 
         try:
             admit(request, api_key)
             body = read_body(await body_of(request))
+            bundle = queue.responder.planner.bundle
             job = queue.submit(read_question(body, bundle.manifest.wording.instructions), bool(body.stream))
         except (ApiError, InputError, ClientDisconnect) as error:
             refusal = ApiError(_DROPPED, "dropped") if isinstance(error, ClientDisconnect) else ApiError.of(error)

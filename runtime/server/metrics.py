@@ -1,6 +1,6 @@
 """What Prometheus can ask. No label holds a client's text."""
 
-from collections.abc import Sized
+from collections.abc import Callable, Sized
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
@@ -10,7 +10,7 @@ _BUCKETS = (0.025, 0.05, 0.1, 0.2, 0.35, 0.5, 1, 2, 5, 10, 30, 60)
 
 
 class Metrics:
-    def __init__(self, queue: Sized, grammars: Sized) -> None:
+    def __init__(self, queue: Sized, grammars: Callable[[], int]) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self._requests = Counter(
@@ -23,7 +23,7 @@ class Metrics:
             "agentx_request_seconds", "Of replies, with the wait.", buckets=_BUCKETS, registry=registry
         )
         Gauge("agentx_queue_length", "Requests running or waiting.", registry=registry).set_function(queue.__len__)
-        Gauge("agentx_cached_grammars", "Of sets of tools.", registry=registry).set_function(grammars.__len__)
+        Gauge("agentx_cached_grammars", "Of sets of tools.", registry=registry).set_function(grammars)
 
     def failed(self, status: int) -> None:
         self._requests.labels(status).inc()

@@ -33,7 +33,7 @@ class Job:
 
 class Queue:
     def __init__(self, responder: Responder, waiting: int) -> None:
-        self._responder, self._waiting = responder, waiting
+        self.responder, self._waiting = responder, waiting
         self._thread = ThreadPoolExecutor(1, "agentx-engine")
         self._jobs: set[Job] = set()
 
@@ -53,21 +53,26 @@ class Queue:
             if (stream or not isinstance(event, str)) and not job.cancelled.is_set():
                 loop.call_soon_threadsafe(job.events.put_nowait, event)
 
-        future = self._thread.submit(self._work, question, job, emit)
+        future = self._thread.submit(self._work, self.responder, question, job, emit)
         future.add_done_callback(lambda _: self._jobs.discard(job))
         job.withdraw = future.cancel
         return job
+
+    def hand_over(self, responder: Responder) -> None:
+        """Later jobs go to this one. The one before finishes its own, and is then freed."""
+        old, self.responder = self.responder.planner, responder
+        self._thread.submit(old.engine.close if old.model is responder.planner.model else old.model.close)
 
     def close(self) -> None:
         for job in list(self._jobs):
             job.cancel()
         self._thread.shutdown()
 
-    def _work(self, question: Question, job: Job, emit: Callable[[Event], None]) -> None:
-        engine = self._responder.planner.engine
+    def _work(self, responder: Responder, question: Question, job: Job, emit: Callable[[Event], None]) -> None:
+        engine = responder.planner.engine
         engine.watch(job.check)
         try:
-            emit(self._responder.respond(question, emit))
+            emit(responder.respond(question, emit))
         except _CancelledError:
             pass
         except BaseException as error:  # a panic in a Rust library is no Exception

@@ -9,8 +9,8 @@ from safetensors.numpy import load_file
 import tiny
 from agentx.artifacts.bundle import Bundle, blob_path
 from agentx.artifacts.errors import BundleError
+from agentx.artifacts.progress import Progress
 from agentx.compiler import models
-from agentx.compiler.progress import Progress
 from agentx.runtime import load
 
 
@@ -57,7 +57,7 @@ def test_a_missing_model_is_named(copy):
 
 @pytest.fixture
 def other_weights(tmp_path):
-    return models.prepare(str(tiny.checkpoint(tmp_path / "other", seed=1)), "f16", Progress())
+    return models.locate(str(tiny.checkpoint(tmp_path / "other", seed=1)), "f16", Progress()).converted(Progress())
 
 
 def test_other_weights_in_the_models_place_are_refused(copy, other_weights):

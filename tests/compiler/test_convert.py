@@ -9,8 +9,8 @@ from tokenizers import Tokenizer
 
 import tiny
 from agentx.artifacts.errors import InputError
+from agentx.artifacts.progress import Progress
 from agentx.compiler import models
-from agentx.compiler.progress import Progress
 from agentx.runtime.engines import open_model
 
 TOKENS = np.random.default_rng(0).integers(3, 900, 60).tolist()
@@ -24,7 +24,9 @@ LLAMA3 = {
 
 
 def convert(folder, quant="f16"):
-    return closing(open_model("llama.cpp", models.prepare(str(folder), quant, Progress()), threads=1))
+    return closing(
+        open_model("llama.cpp", models.locate(str(folder), quant, Progress()).converted(Progress()), threads=1)
+    )
 
 
 def llama3_divisor(index):
@@ -49,17 +51,20 @@ def test_a_converted_model_gives_the_checkpoints_logits(tmp_path, scaling, divis
 
 def test_a_checkpoint_is_quantised_once_and_again_when_it_changes(tmp_path):
     folder = tiny.checkpoint(tmp_path / "model")
-    first = models.prepare(str(folder), None, Progress())
+    first = models.locate(str(folder), None, Progress()).converted(Progress())
     written = first.stat().st_mtime_ns
-    assert models.prepare(str(folder), "Q4_0", Progress()) == first and first.stat().st_mtime_ns == written
+    assert (
+        models.locate(str(folder), "Q4_0", Progress()).converted(Progress()) == first
+        and first.stat().st_mtime_ns == written
+    )
     with convert(folder, None) as model:
         assert model.facts.quantisation == "q4_0"
     (tiny.checkpoint(tmp_path / "tuned", seed=5) / "model.safetensors").replace(folder / "model.safetensors")
-    assert models.prepare(str(folder), None, Progress()) != first
+    assert models.locate(str(folder), None, Progress()).converted(Progress()) != first
 
 
 def test_a_gguf_file_stays_as_it_is_unless_told(gguf):
-    assert models.prepare(str(gguf), None, Progress()) == gguf
+    assert models.locate(str(gguf), None, Progress()).converted(Progress()) == gguf
     with convert(gguf, "q8_0") as model:
         assert model.facts.quantisation == "q8_0"
 
@@ -97,7 +102,7 @@ def set_config(**settings):
 def test_a_checkpoint_that_does_not_convert_says_why(tmp_path, change, cause):
     change(folder := tiny.checkpoint(tmp_path / "model"))
     with pytest.raises(InputError) as error:
-        models.prepare(str(folder), None, Progress())
+        models.locate(str(folder), None, Progress()).converted(Progress())
     assert str(folder) in str(error.value) and cause in str(error.value)
 
 

@@ -139,7 +139,7 @@ def test_the_arbiters_prefixes_are_stored_and_cache_and_drafts_change_no_answer(
     assert fast.text == plain.text and plain.stats.cached_tokens == 0
     assert fast.stats.prompt_tokens - fast.stats.cached_tokens < 50 < fast.stats.cached_tokens
     stored = planner.bundle.manifest.arbiter
-    assert len(stored.blobs) == 5 and {tool for tool, _ in stored.answers} >= {"dial", "light_on"}
+    assert len(stored.blobs) == 5 and {tool for tool, *_ in stored.answers} >= {"dial", "light_on"}
 
 
 def test_a_bundle_without_room_for_the_arbiter_still_answers(tmp_path, home, gguf, house):

@@ -1,0 +1,1 @@
+"""Getting a bundle from CI to a device: archives, registries and signatures."""

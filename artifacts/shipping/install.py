@@ -1,0 +1,75 @@
+"""An update: a bundle from elsewhere is checked, and takes the place of a folder's own in one step."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from agentx.artifacts.bundle import MANIFEST, Bundle, read_manifest
+from agentx.artifacts.cache import digest_of
+from agentx.artifacts.errors import DamagedManifestError, RefusedError
+from agentx.artifacts.manifest import Blob, Manifest, decode_manifest
+from agentx.artifacts.progress import Progress
+from agentx.artifacts.shipping.signature import Trust, merged, read_signatures, signature_fault, signature_name
+from agentx.artifacts.staging import Staging
+from agentx.artifacts.writer import write_bundle, write_file
+
+
+class Parcel(Protocol):
+    """An archive, or an artifact in a registry."""
+
+    place: str
+    manifest: bytes
+    signatures: bytes
+
+    def deliver(
+        self, staging: Staging, manifest: Manifest, wanted: Sequence[Blob], advance: Callable[[int], None]
+    ) -> None:
+        """Have `staging` receive these blobs, or raise."""
+
+
+@dataclass(frozen=True)
+class Transfer:
+    id: str
+    blobs: int  # that were moved
+    bytes: int  # of those
+    total_bytes: int  # of the bundle
+
+
+def _holds(folder: Path, manifest: bytes) -> bool:
+    return (folder / MANIFEST).is_file() and read_manifest(folder) == manifest
+
+
+def install(
+    parcel: Parcel, out: Path, trust: Trust, probe: Callable[[Bundle], None] | None, insist: bool, progress: Progress
+) -> Transfer:
+    """The signature is checked before any blob is read, and the digests before the probe runs the model.
+
+    A device may ask often, so a bundle that is already there is probed only if the caller should `insist`.
+    """
+    bundle_id = digest_of(parcel.manifest)
+    trust.check_id(bundle_id, parcel.signatures, parcel.place)
+    if fault := signature_fault(bundle_id, parcel.signatures):
+        raise RefusedError(f"{parcel.place}: {fault}")
+    try:
+        manifest = decode_manifest(parcel.manifest, parcel.place)
+    except DamagedManifestError as error:
+        raise RefusedError(str(error)) from None
+    with write_bundle(out, update=True) as staging:
+        wanted = [blob for blob in dict.fromkeys(manifest.blobs.values()) if not staging.has(blob)]
+        size = sum(blob.size for blob in wanted)
+        staging.reserve(size - sum(map(staging.received, wanted)))
+        with progress.stage("Receiving", size) as advance:
+            parcel.deliver(staging, manifest, wanted, advance)
+        staging.seal(manifest, parcel.manifest)
+        if signatures := merged(bundle_id, parcel.signatures, read_signatures(out, bundle_id)):
+            write_file(staging.root / signature_name(bundle_id), signatures)
+        if faults := (staged := Bundle(staging.root)).faults(read=False):
+            raise RefusedError(f"{parcel.place}: {faults[0]}")
+        if probe and (insist or wanted or not _holds(out, parcel.manifest)):
+            try:
+                with progress.stage("Trying it on this device"):
+                    probe(staged)
+            except RefusedError as error:
+                raise RefusedError(f"{parcel.place}: the bundle is refused, and {out} is unchanged: {error}") from None
+    return Transfer(bundle_id, len(wanted), size, manifest.size)
