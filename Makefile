@@ -34,7 +34,8 @@ lint: install
 	@mkdir -p build/links/agentx
 	@for folder in $(FOLDERS); do ln -sfn ../../../$$folder build/links/agentx/$$folder; done
 	$(BIN)/mypy
+	$(BIN)/mypy device/wheelhouse.py
 	PYTHONPATH=build/links $(BIN)/lint-imports --no-logo
 
 clean:
-	rm -rf build dist demo.bundle *.egg-info $(VENV)
+	rm -rf build dist device/build device/*.egg-info demo.bundle *.egg-info $(VENV)

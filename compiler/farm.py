@@ -104,7 +104,8 @@ class Farm:
                 piece = waiting.pop()
                 running[self._client.submit(_compute, self._name, context, piece, pure=False)] = piece
             try:
-                done = wait(list(running), timeout=1, return_when="FIRST_COMPLETED").done  # type: ignore[no-untyped-call]
+                with self._client.as_current():
+                    done = wait(list(running), timeout=1, return_when="FIRST_COMPLETED").done  # type: ignore[no-untyped-call]
             except TimeoutError:
                 done = ()
             if done or self._client.nthreads():

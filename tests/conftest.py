@@ -10,6 +10,7 @@ from threading import Thread
 import pytest
 from hypothesis import HealthCheck, settings
 
+import registries
 import tiny
 import workloads
 from agentx.artifacts.progress import Progress
@@ -31,6 +32,8 @@ def private_caches(tmp_path_factory):
         patch.setenv("AGENTX_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("HF_HOME", str(tmp_path_factory.mktemp("hub")))
         patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.setenv("DOCKER_CONFIG", str(tmp_path_factory.mktemp("docker")))
+        patch.delenv("AGENTX_TRUST", raising=False)
         yield
 
 
@@ -183,3 +186,30 @@ def warnings(caplog):
     before, log.handlers, log.propagate = (log.handlers, log.propagate), [caplog.handler], False
     yield lambda: [record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING]
     log.handlers, log.propagate = before
+
+
+@pytest.fixture(scope="session")
+def today(tmp_path_factory):
+    """The home's inputs with one more tool."""
+    tools, traces = [*workloads.HOME_TOOLS, workloads.BREW], [*workloads.HOME_TRACES, *workloads.BREW_TRACES]
+    return workloads.write(tmp_path_factory.mktemp("today"), tools, traces)
+
+
+@pytest.fixture(scope="session")
+def rebuilt(tmp_path_factory, today, gguf, spliced):
+    """`spliced`, rebuilt for `today`."""
+    out = tmp_path_factory.mktemp("bundles") / "new.bundle"
+    return build(**today, model=gguf, out=out, exact=False, threads=1, previous=spliced)
+
+
+@pytest.fixture(scope="session")
+def registry_folder(tmp_path_factory):
+    if not registries.PROGRAM:
+        pytest.skip("needs Debian's docker-registry")
+    return tmp_path_factory.mktemp("registry")
+
+
+@pytest.fixture(scope="session")
+def registry(registry_folder):
+    with registries.running(registry_folder) as host:
+        yield host

@@ -60,6 +60,22 @@ HOME_TRACES = [
         for words, topic in product(["tell me a joke about {}", "who invented {}"], ["chess", "tea", "ink", "jazz"])
     ),
 ]
+BREW = tool("brew_coffee", "Brew some coffee.", cups={"type": "integer", "minimum": 1, "maximum": 9})
+BREW_TRACES = [
+    trace(words.format(cups), ("brew_coffee", {"cups": cups}))
+    for words, cups in product(["brew {} cups of coffee", "coffee for {} please"], range(1, 6))
+]
+
+
+def flags(inputs):
+    """Those that name the files of `write`."""
+    return ["--tools", inputs["tools"], *(part for file in inputs["traces"] for part in ("--traces", file))]
+
+
+def flip(path, at=None):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2 if at is None else at] ^= 0x10
+    path.write_bytes(data)
 
 
 class House:
