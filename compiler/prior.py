@@ -49,11 +49,13 @@ class _Lesson:
     def of(cls, choice: Choice, right: Array) -> "_Lesson":
         parts = []
         for block in choice.blocks:
-            values = np.broadcast_to(block.values, block.keys.shape)
-            places = values.nonzero()
-            parts.append((places[-1] + block.first, block.keys[places], values[places]))
+            owners, values = np.empty(block.keys.shape, np.uint16), np.empty(block.keys.shape, np.float16)
+            owners[...] = np.arange(block.first, block.first + block.keys.shape[-1], dtype=np.uint16)
+            values[...] = block.values.astype(np.float16)
+            parts.append((owners.ravel(), block.keys.astype(np.uint32).ravel(), values.ravel()))
         owners, keys, strengths = map(np.concatenate, zip(*parts, strict=True))
-        return cls(owners.astype(np.uint16), keys.astype(np.uint32), strengths.astype(np.float16), right)
+        felt = strengths != 0
+        return cls(owners[felt], keys[felt], strengths[felt], right)
 
 
 def train_prior(

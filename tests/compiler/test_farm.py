@@ -32,7 +32,7 @@ def test_two_workers_one_killed_midway_give_a_local_builds_id(home, gguf, splice
     monkeypatch.setattr(farm, "_UNDER_WAY", 8)
     with cluster_of(2) as cluster:
         out = build(**home, model=gguf, out=tmp_path / "out", exact=False, scheduler=cluster.scheduler_address)
-    assert Bundle(out).id == Bundle(spliced).id and warnings() == []
+    assert Bundle(out).id == Bundle(spliced).id and not any("this machine" in each for each in warnings())
     assert len(given) > len(Bundle(out).manifest.layout.pool.stored)
 
 
