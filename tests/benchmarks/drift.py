@@ -1,8 +1,9 @@
 """Rebuilds against full builds. Usage: python tests/benchmarks/drift.py WORKLOAD MODEL FOLDER TOOL CHANGED
 
 WORKLOAD has tools.json, train.jsonl and test.jsonl. TOOL is removed, and added with its traces to a bundle that lacked
-it. CHANGED has its first argument renamed and gains an optional one, and its traces follow. Times are of whole commands.
-Each rebuild plans the test requests by turns with the full build of the same inputs. FOLDER keeps the full builds.
+it. CHANGED has its first argument renamed and gains an optional one, and its traces follow. Times are of whole
+commands. Each rebuild plans the test requests by turns with the full build of the same inputs.
+FOLDER keeps the full builds for the next run.
 """
 
 import json
