@@ -1,6 +1,7 @@
 """A bundle on disk, opened for reading."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from agentx.artifacts.records import Tool
 MANIFEST = "manifest.json"
 SIGNATURES = "signatures"
 MAX_MANIFEST_BYTES = 64_000_000
+_HASHERS = 2
 
 
 def blob_path(root: Path, blob: Blob) -> Path:
@@ -55,7 +57,10 @@ class Bundle:
 
     def faults(self, read: bool = True, fresh: bool = True) -> list[str]:
         """All that is wrong with the bundle. `read` checks every digest, and `fresh` those that are remembered too."""
-        found = [self._fault(blob, read, fresh) for blob in self.manifest.blobs.values()]
+        blobs = list(self.manifest.blobs.values())
+        with ThreadPoolExecutor(_HASHERS) as threads:
+            found = list((threads.map if read else map)(lambda blob: self._fault(blob, read, fresh), blobs))
+        self._checked.update(blob for blob, fault in zip(blobs, found, strict=True) if read and not fault)
         if self.manifest.model.digest != self.manifest.fingerprint.weights:
             found.append("its model has other weights than its KV was computed with")
         return [fault for fault in found if fault]

@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-import tempfile
+import secrets
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -22,13 +23,14 @@ def recall(path: Path) -> bytes | None:
 
 def remember(path: Path, data: bytes) -> bool:
     """Write a cache entry atomically, and say whether that worked."""
+    temporary = path.with_name(f".{secrets.token_hex(8)}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            temporary = Path(folder) / path.name
-            temporary.write_bytes(data)
-            temporary.replace(path)
+        temporary.write_bytes(data)
+        temporary.replace(path)
     except OSError:
+        with suppress(OSError):
+            temporary.unlink()
         return False
     return True
 
@@ -36,15 +38,24 @@ def remember(path: Path, data: bytes) -> bool:
 def file_digest(path: Path, *, fresh: bool = False) -> str:
     """A file's SHA-256, remembered until the file is written, moved or replaced. `fresh` reads it regardless."""
     with path.open("rb") as file:
-        stat = os.fstat(file.fileno())
-        stamp = f"{stat.st_dev} {stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} "
-        entry = cache_path("digests", str(path.resolve()))
+        stamp, entry = _stamp(os.fstat(file.fileno())), cache_path("digests", os.path.realpath(path))
         known = b"" if fresh else recall(entry) or b""
         if known.startswith(stamp.encode()):
             return known[len(stamp) :].decode(errors="replace")
         digest = "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
-    remember(entry, (stamp + digest).encode())
+    if not fresh or recall(entry) != (stamp + digest).encode():  # a device that checks often must not wear its flash
+        remember(entry, (stamp + digest).encode())
     return digest
+
+
+def note_digest(path: Path, digest: str) -> None:
+    """Of a file that was just written, so that its first use need not read it all."""
+    with suppress(OSError):
+        remember(cache_path("digests", os.path.realpath(path)), (_stamp(path.stat()) + digest).encode())
+
+
+def _stamp(stat: os.stat_result) -> str:
+    return f"{stat.st_dev} {stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} "
 
 
 def digest_of(data: bytes) -> str:

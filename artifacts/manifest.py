@@ -173,6 +173,14 @@ class Layout(Struct, frozen=True):
                 raise ValueError(f"prefix {index} needs an earlier parent and a cluster")
 
     @property
+    def examples(self) -> list[int]:
+        """Those that are stored."""
+        if self.pool:
+            return [each.example for each in self.pool.stored]
+        used = {prefix.cluster for prefix in self.prefixes}
+        return sorted({e for at, cluster in enumerate(self.clusters) if at in used for e in cluster.examples})
+
+    @property
     def tokens(self) -> int:
         pooled = self.pool.stored if self.pool else ()
         others = sum(each.tokens for each in (*self.cards, self.notice) if each and each.kv)
@@ -249,6 +257,7 @@ class Revision(Struct, frozen=True):
     """What has piled up since the last full build."""
 
     traces: Count  # distinct ones, at that build
+    stored: Count = 0  # examples, at that build
     changed: tuple[str, ...] = ()  # the tools that were added, changed or removed
     retired: tuple[Spelling, ...] = ()  # the removed ones, which the static prefix may still name
 

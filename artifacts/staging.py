@@ -44,8 +44,8 @@ class Staging:
         self._whole.add(blob)
         return blob
 
-    def add_file(self, path: Path) -> Blob:
-        blob = Blob(file_digest(path), path.stat().st_size)
+    def add_file(self, path: Path, known: Blob | None = None) -> Blob:
+        blob = known or Blob(file_digest(path), path.stat().st_size)
         if not self.has(blob, fresh=False):
             self.reserve(blob.size)
             shutil.copyfile(path, self._vacant(blob))

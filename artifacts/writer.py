@@ -11,11 +11,12 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from agentx.artifacts.bundle import MANIFEST, SIGNATURES, Bundle, read_manifest
-from agentx.artifacts.cache import digest_of
+from agentx.artifacts.cache import digest_of, note_digest
 from agentx.artifacts.errors import BundleError, InputError, RefusedError, TransferError
 from agentx.artifacts.manifest import BLOBS, hex_of, is_manifest
 from agentx.artifacts.staging import Staging
@@ -44,11 +45,19 @@ def write_bundle(out: Path, update: bool = False) -> Iterator[Staging]:
 
     An `update` keeps the bundle that it replaces, for `roll_back`.
     """
-    with _writing(out, "Free some space" if update else "Free some space or lower --budget") as folder:
-        staging = Staging(folder, out.resolve())
-        shutil.rmtree(staging.root / SIGNATURES, ignore_errors=True)  # of what a killed writer had sealed
-        yield staging
-        _publish(staging.root, out.resolve(), update)
+    with _only_writer(out, "Free some space" if update else "Free some space or lower --budget") as folder:
+        try:
+            staging = Staging(folder, out.resolve())
+            shutil.rmtree(staging.root / SIGNATURES, ignore_errors=True)  # of what a killed writer had sealed
+            yield staging
+            _publish(staging.root, out.resolve(), update)
+        except (KeyboardInterrupt, TransferError):
+            raise  # the work is cut short and not at fault, so it stays for the next writer
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        for each in (folder, _beside(out)):
+            shutil.rmtree(each, ignore_errors=True)
 
 
 def previous_of(root: Path) -> Path | None:
@@ -62,7 +71,7 @@ def previous_of(root: Path) -> Path | None:
 def roll_back(root: Path, check: Callable[[Bundle], None]) -> Bundle:
     """Return to the bundle before the last update, if it is whole and `check` does not raise."""
     read_manifest(root)
-    with _writing(root, "Free some space"):
+    with _only_writer(root, "Free some space"):
         if not (entry := previous_of(root)):
             raise InputError(f"{root}: has no earlier bundle. Only pull and unpack keep one, and rollback uses it up")
         try:
@@ -89,24 +98,18 @@ def write_file(path: Path, data: bytes) -> None:
     _sync(path.parent)
 
 
+def _beside(out: Path) -> Path:
+    return out.resolve().with_name(f".{out.resolve().name}{_BUILDING}")
+
+
 @contextmanager
-def _writing(out: Path, advice: str) -> Iterator[Path]:
-    """The only writer's working folder. It stays, for the next writer, if the work is cut short and not at fault."""
+def _only_writer(out: Path, advice: str) -> Iterator[Path]:
+    """Gives the place for a working folder. A bundle is locked without a write, so a full disk can roll back."""
     try:
         check_destination(out)
-        target = out.resolve()
-        beside = target.with_name(f".{target.name}{_BUILDING}")
-        folder = target / _BUILDING if target.exists() else beside
-        with _locked(folder, out):
-            try:
-                yield folder
-            except (KeyboardInterrupt, TransferError):
-                raise
-            except BaseException:
-                shutil.rmtree(folder, ignore_errors=True)
-                raise
-            for each in (folder, beside):
-                shutil.rmtree(each, ignore_errors=True)
+        exists = (target := out.resolve()).exists()
+        with _locked(target if exists else _beside(out), out):
+            yield target / _BUILDING if exists else _beside(out)
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         reason = f"{error.strerror or error}. {advice if full else 'Choose another folder'}"
@@ -132,20 +135,27 @@ def _locked(folder: Path, out: Path) -> Iterator[None]:
 def _publish(staged: Path, target: Path, update: bool) -> None:
     kept = [Bundle(staged)]
     files = [path for folder in (BLOBS, SIGNATURES) for path in _named(staged / folder) if not path.is_symlink()]
-    for path in [*files, *{path.parent for path in files}, staged / MANIFEST, staged]:
-        _sync(path)
-    if not target.exists():
+    with ThreadPoolExecutor(8) as threads:  # a file system commits those that wait together
+        list(threads.map(_sync, [*files, *{path.parent for path in files}, staged / MANIFEST, staged]))
+    if target.exists():
+        _merge(staged, files, target, kept, update)
+    else:
         staged.rename(target)
         _sync(target.parent)
-        return
+    for path in files:
+        if path.parent == staged / BLOBS:
+            note_digest(target / BLOBS / path.name, f"sha256:{path.name}")
+
+
+def _merge(staged: Path, files: list[Path], target: Path, kept: list[Bundle], update: bool) -> None:
+    if update and (last := _last_whole(target, kept[0].id)):
+        write_file(target / _PREVIOUS / hex_of(kept[0].id), last.data)
+        kept.append(last)
     for path in files:
         (place := target / path.relative_to(staged)).parent.mkdir(parents=True, exist_ok=True)
         path.replace(place)
     for folder in {target / path.parent.relative_to(staged) for path in files}:
         _sync(folder)
-    if update and (last := _last_whole(target, kept[0].id)):
-        write_file(target / _PREVIOUS / hex_of(kept[0].id), last.data)
-        kept.append(last)
     (staged / MANIFEST).replace(target / MANIFEST)
     _sync(target)
     _tidy(target, kept)

@@ -69,10 +69,10 @@ def build(
     from agentx.compiler.builds import run_build
     from agentx.compiler.project import only
 
-    found, _ = recipes_of(line, needs=["out"])
+    found, project = recipes_of(line, needs=["out"])
     if old:
         only(found, "--from")
     for name, recipe in found.items():
         if len(found) > 1:
             complain("", f"Target {name}")
-        inspect(run_build(recipe, old, scheduler, Bars()), as_json)
+        inspect(run_build(recipe, old, scheduler, Bars(), bool(project)), as_json)

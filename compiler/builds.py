@@ -1,7 +1,9 @@
 """One build, from a recipe to a published bundle."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +12,8 @@ from agentx.artifacts.errors import DamagedManifestError, InputError
 from agentx.artifacts.progress import Progress
 from agentx.artifacts.writer import check_destination, write_bundle
 from agentx.compiler.corpus import MIN_TO_HOLD_BACK, Corpus
-from agentx.compiler.drift import compare
+from agentx.compiler.drift import compare, is_current
+from agentx.compiler.job import Job
 from agentx.compiler.models import Source, locate
 from agentx.compiler.previous import Previous
 from agentx.compiler.recipe import Recipe
@@ -22,22 +25,30 @@ if TYPE_CHECKING:
 _log = logging.getLogger("agentx")
 
 
-def run_build(recipe: Recipe, old: Path | None, scheduler: str | None, progress: Progress) -> Path:
+def run_build(recipe: Recipe, old: Path | None, scheduler: str | None, progress: Progress, whole: bool = False) -> Path:
+    """Unless the recipe is `whole`, the earlier bundle's examples stand in where it has no traces."""
     if not recipe.out or not (recipe.model or old):
         needed = "--out" if recipe.model or old else "--model"
         raise InputError(f"a build needs {needed}. Pass it, or write agentx.toml with `agentx init`")
-    previous, out = _readable(old) if old else None, Path(recipe.out)
-    job = recipe.job()
+    out = Path(recipe.out)
     check_destination(out)
-    source = source_of(recipe, previous, progress)
-    drift = compare(previous, job, source) if previous else None
+    with ThreadPoolExecutor(1) as beside:
+        checked = beside.submit(_readable, _opened(old)) if old else None  # hashing takes seconds
+        job, named = recipe.job(), locate(recipe.model, recipe.quant, progress) if recipe.model else None
+        previous, traced = checked.result() if checked else None, whole or bool(recipe.traces)
+    if old and not previous and not traced:
+        raise InputError(f"{old}: is damaged, so its examples cannot stand in. Name the traces, or leave out --from")
+    source = named or source_of(recipe, previous, progress)
+    if previous:
+        job, traced = _following(previous, job, traced)
+        if is_current(previous, job, source, traced):
+            _log.info("Nothing has changed since %s", old)
+            _copy(previous.bundle, out)
+            return out
+    drift = compare(previous, job, source, traced) if previous else None
     job, corpus = (drift.job, drift.corpus) if drift else (job, Corpus.of(job.tools, job.traces))
     if not job.redaction:
         warn_of_private_text(corpus.traces)
-    if previous and drift and not drift.due:
-        _log.info("Nothing has changed since %s", old)
-        _copy(previous.bundle, out)
-        return out
     if job.tune and not corpus.held:
         raise InputError(f"--tune needs traces to hold back: at least {MIN_TO_HOLD_BACK}, with several of each tool")
 
@@ -77,22 +88,41 @@ def source_of(recipe: Recipe, previous: Previous | None, progress: Progress) -> 
     return Source.of(previous.bundle)
 
 
-def _readable(old: Path) -> Previous | None:
+def _following(previous: Previous, job: Job, traced: bool) -> tuple[Job, bool]:
+    """The job, and whether its own traces count. It warns of what the job would lose."""
+    manifest, root = previous.manifest, previous.bundle.root
+    if manifest.wording.instructions and not job.instructions:
+        _log.warning("%s has instructions, and this build has none. Pass --instructions again to keep them", root)
+    if not traced and manifest.inputs.trace_count:
+        if job.redaction not in (None, manifest.inputs.redaction):
+            raise InputError(f"{root}: to change its redaction, name the traces with --traces")
+        _log.info("No traces are given, so the examples of %s stand in for them", root)
+        return replace(job, redaction=manifest.inputs.redaction), False
+    if manifest.inputs.redaction and not job.redaction:
+        _log.warning("%s is redacted, and this build is not. Pass --redact and each --redact-pattern again", root)
+    return job, True
+
+
+def _opened(old: Path) -> Bundle | None:
     try:
-        bundle = Bundle(old)
-        fault = next((f"{old}: {fault}" for fault in bundle.faults(fresh=False)), None)
+        return Bundle(old)
     except DamagedManifestError:
-        fault = f"{old}: its manifest is damaged"
-    if fault:
-        _log.warning("%s, so nothing of it is used", fault)
-    return None if fault else Previous(bundle)
+        _log.warning("%s: its manifest is damaged, so nothing of it is used", old)
+        return None
+
+
+def _readable(bundle: Bundle | None) -> Previous | None:
+    if bundle and (faults := bundle.faults(fresh=False)):
+        _log.warning("%s: %s, so nothing of it is used", bundle.root, faults[0])
+        return None
+    return Previous(bundle) if bundle else None
 
 
 def _copy(bundle: Bundle, out: Path) -> None:
     if out.resolve() != bundle.root.resolve():
         with write_bundle(out) as staging:
             for blob in bundle.manifest.blobs.values():
-                staging.add_file(bundle.path(blob))
+                staging.add_file(bundle.path(blob), blob)
             staging.seal(bundle.manifest, bundle.data)
 
 

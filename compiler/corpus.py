@@ -39,14 +39,14 @@ class Corpus:
 
         `earlier` stand-ins are used in place of new ones, so that their KV stays good.
         """
-        known = {identity(trace): trace for trace in map(_bare, traces)}
+        known = _distinct(traces)
         distinct = _sample(known) if len(known) > MAX_EXAMPLES else list(known.values())
         had, held = {trace.calls[0].name: trace for trace in earlier}, _hold_back(distinct)
         made = [had.get(trace.calls[0].name, trace) for trace in stand_ins(tools, distinct)]
         kept = [trace for number, trace in enumerate(distinct) if number not in held]
         chatter = small_talk(tools, distinct) if len(distinct) >= MIN_TRACES else []
         examples = [*made, *kept, *chatter, *(distinct[number] for number in sorted(held))]
-        return cls(examples, len(made), len(held), digest_of(b"".join(sorted(known))))
+        return cls(examples, len(made), len(held), _digest(known))
 
     @property
     def traces(self) -> Sequence[Trace]:
@@ -67,6 +67,19 @@ class Corpus:
     @property
     def held(self) -> Sequence[Trace]:
         return self.examples[len(self.examples) - self.held_back :]
+
+
+def traces_digest(traces: Sequence[Trace]) -> str:
+    """A corpus's, without the work of making one."""
+    return _digest(_distinct(traces))
+
+
+def _distinct(traces: Sequence[Trace]) -> dict[bytes, Trace]:
+    return {identity(trace): trace for trace in map(_bare, traces)}
+
+
+def _digest(known: dict[bytes, Trace]) -> str:
+    return digest_of(b"".join(sorted(known)))
 
 
 def _bare(trace: Trace) -> Trace:

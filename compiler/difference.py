@@ -1,11 +1,13 @@
 """What `agentx diff` finds."""
 
+import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 
 from agentx.artifacts.bundle import Bundle
+from agentx.artifacts.errors import InputError
 from agentx.artifacts.progress import Progress
 from agentx.compiler.builds import source_of
 from agentx.compiler.drift import Change, Misfit, compare
@@ -13,6 +15,8 @@ from agentx.compiler.outlook import Cost, forecast
 from agentx.compiler.previous import Previous
 from agentx.compiler.recipe import Recipe
 from agentx.compiler.redaction import Redactor
+
+_log = logging.getLogger("agentx")
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,12 @@ def difference(folder: Path, recipe: Recipe, whole: bool, progress: Progress) ->
     """Unless the recipe is `whole`, what it does not give counts as unchanged."""
     previous = Previous(bundle := Bundle(folder))
     inputs = bundle.manifest.inputs
+    for fault in bundle.faults(read=False)[:1]:
+        _log.warning("%s: %s, so a rebuild can use nothing of it", folder, fault)
+    if not whole and recipe.traces and not recipe.redact_pattern and inputs.redaction not in (None, Redactor().digest):
+        raise InputError(
+            f"{folder}: its traces are redacted by patterns that it does not keep. Pass each --redact-pattern"
+        )
     if not whole:
         options = {key: value for key, value in inputs.options.items() if key != "budget" or recipe.budget is None}
         redacts = recipe.redact or inputs.redaction == Redactor().digest

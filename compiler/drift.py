@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from agentx.artifacts.records import Json, Tool, Trace, dump
 from agentx.artifacts.schemas import Signature
 from agentx.artifacts.validation import CallChecker
-from agentx.compiler.corpus import MIN_TRACES, Corpus, identity
+from agentx.compiler.corpus import MIN_TRACES, Corpus, identity, traces_digest
 from agentx.compiler.job import Job
 from agentx.compiler.models import Source
 from agentx.compiler.previous import Previous
@@ -14,7 +14,7 @@ from agentx.compiler.small_talk import is_small_talk
 from agentx.runtime.engines import engine_release
 
 _MIN_PILE, _MAX_PILE, _PILE_SHARE = 4, 12, 0.2  # changed tools, each of which adds a line to every prompt
-_MAX_LOST = 0.5  # of the stored examples
+_MAX_LOST = 0.5  # of the stored examples, be it at once or over several rebuilds
 _MAX_GROWTH = 2  # of the traces, past which the trial's choices are stale
 _UNORDERED = ("required", "enum", "type")  # keywords whose lists are sets
 _VALUES = ("const", "default", "examples")  # keywords that hold data, not schemas
@@ -29,6 +29,7 @@ class Change:
 @dataclass(frozen=True)
 class Misfit:
     request: str
+    tool: str
     fault: str
 
 
@@ -56,6 +57,16 @@ class Drift:
         return [*self.added, *self.changed, *self.removed]
 
 
+def is_current(previous: Previous, job: Job, source: Source, traced: bool) -> bool:
+    """Whether `compare` would find nothing due."""
+    old = previous.tools
+    if old.keys() != {tool.name for tool in job.tools} or any(_changes(old[tool.name], tool) for tool in job.tools):
+        return False
+    return not _others(previous, job, source) and (
+        not traced or traces_digest(job.traces) == previous.manifest.inputs.traces
+    )
+
+
 def compare(previous: Previous, job: Job, source: Source, traced: bool = True) -> Drift:
     """Without `traced`, the job has no traces, and those of the bundle that still fit stand in."""
     manifest, old, now = previous.manifest, previous.tools, {tool.name: tool for tool in job.tools}
@@ -63,7 +74,7 @@ def compare(previous: Previous, job: Job, source: Source, traced: bool = True) -
     tools = [tool if tool.name in changed else old.get(tool.name, tool) for tool in job.tools]
     made, checker = previous.examples[: manifest.inputs.stand_ins], CallChecker(tools)
     had = [trace for trace in previous.examples[len(made) :] if not is_small_talk(trace)]
-    faults = [checker.fault(trace.calls) for trace in had]
+    faults = [checker.diagnose(trace.calls) for trace in had]
     fitting = [trace for trace, fault in zip(had, faults, strict=True) if not fault]
     job = replace(job, tools=tools, traces=job.traces if traced else fitting)
     corpus = Corpus.of(tools, job.traces, [trace for trace in made if trace.calls[0].name not in changed])
@@ -72,7 +83,7 @@ def compare(previous: Previous, job: Job, source: Source, traced: bool = True) -
         before = after  # a large build leaves its held-back traces out of the bundle
     places = {identity(example): place for place, example in enumerate(corpus.examples)}
     reshaped = {name for name in changed if Signature.of(old[name]).shape != Signature.of(now[name]).shape}
-    stored = [previous.examples[index] for index in previous.stored]
+    stored = [previous.examples[index] for index in manifest.layout.examples]
     drift = Drift(
         added=[name for name in now if name not in old],
         removed=[name for name in old if name not in now],
@@ -80,7 +91,11 @@ def compare(previous: Previous, job: Job, source: Source, traced: bool = True) -
         traces_added=len(after - before),
         traces_removed=len(before - after),
         traces_differ=differ,
-        misfits=[Misfit(trace.request, fault) for trace, fault in zip(had, faults, strict=True) if fault],
+        misfits=[
+            Misfit(trace.request, trace.calls[fault.call].name, fault.message)
+            for trace, fault in zip(had, faults, strict=True)
+            if fault
+        ],
         others=_others(previous, job, source),
         kept=[places[identity(e)] for e in stored if identity(e) in places and _avoids(e, reshaped)],
         full=[],
@@ -153,7 +168,8 @@ def _shown(options: Mapping[str, Json], name: str) -> str:
 
 
 def _reasons(previous: Previous, drift: Drift) -> list[str]:
-    manifest, stored, traces = previous.manifest, len(previous.stored), len(drift.corpus.traces)
+    manifest, traces = previous.manifest, len(drift.corpus.traces)
+    stored = max(len(manifest.layout.examples), manifest.revision.stored)
     others = set(drift.others) - {"left out"}
     if drift.job.engine == manifest.fingerprint.engine:  # stored KV does not depend on an engine's release
         others.discard("engine")
@@ -162,7 +178,7 @@ def _reasons(previous: Previous, drift: Drift) -> list[str]:
     if piled > min(_MAX_PILE, max(_MIN_PILE, _PILE_SHARE * len(previous.tools))):
         found.append(f"{piled} tools have changed since the last full build")
     if stored - len(drift.kept) > _MAX_LOST * stored:
-        found.append(f"{stored - len(drift.kept)} of {stored} stored examples are void")
+        found.append(f"only {len(drift.kept)} of {stored} stored examples are left")
     if drift.corpus.has_prior != bool(manifest.prior) or traces > _MAX_GROWTH * max(
         MIN_TRACES, manifest.revision.traces
     ):

@@ -89,7 +89,7 @@ class Outlook:
     def fresh_tokens(self, drift: Drift) -> int:
         """Of the examples that a rebuild adds."""
         if not self._layout.pool:
-            lost = 1 - len(drift.kept) / len(self._previous.stored) if self._previous.stored else 0.0
+            lost = 1 - len(drift.kept) / len(self._layout.examples) if self._layout.examples else 0.0
             return round(min(1.0, 2 * lost) * self.tokens) + BLOCK_TOKENS * len(drift.added)
         kept = Kept(frozenset(drift.kept), fresh_share(drift.traces_added, len(self._examples)))
         chosen, _ = select_pool(self._used, self._vectors, self._lengths, max(self.tokens, BLOCK_TOKENS), kept)
@@ -105,7 +105,7 @@ class Outlook:
 
     @cached_property
     def _lengths(self) -> Array:
-        shown = sum(_characters(self._previous.examples[index]) for index in self._previous.stored)
+        shown = sum(_characters(self._previous.examples[index]) for index in self._layout.examples)
         rate = self.tokens / shown if shown else _TOKENS_A_CHARACTER
         return np.array([1 + int(_characters(example) * rate) for example in self._examples], np.int64)
 

@@ -24,6 +24,7 @@ from agentx.compiler.style import Style, default_style
 from agentx.compiler.workshop import Workshop
 from agentx.runtime.drafts.suffixes import suffix_index
 from agentx.runtime.engines import engine_release
+from agentx.runtime.live.threads import in_thread
 from agentx.runtime.prefixes import fingerprint
 
 _log = logging.getLogger("agentx")
@@ -48,13 +49,19 @@ def compile_bundle(workshop: Workshop, corpus: Corpus, source: Source, drift: Dr
     kept = _what_stays(workshop, drift, style) if drift else None
     draft = _revise(workshop, corpus, *kept) if kept else _design(workshop, corpus, style)
     with closing(design := draft.design):
-        layout, states = draft.choice.layout, list[Arrays]()
+        studied, choice, add = draft.studied, draft.choice, workshop.staging.add
+        layout, states = choice.layout, list[Arrays]()
+        wanted = design.pieces(layout)
+        taught = in_thread(studied.prior)  # on one core, while the engine has the others
+        design.engine.watch(lambda: design.engine.leave_core(not taught.done()))
         if design.engine.capabilities.kv_layout:
             workshop.staging.reserve(0 if kept else design.size(layout))
-            layout, states = stock(design, layout)
+            layout, states = stock(design, layout, wanted)
         else:
             _log.warning("%s: this kind of model's KV cannot be stored, so each start computes it", job.model)
-        studied, choice, add = draft.studied, draft.choice, workshop.staging.add
+        arbiter = equip_arbiter(design, studied.corpus.examples)
+        with workshop.progress.stage("Finishing the tables"):
+            prior = taught.result()
         return Manifest(
             format=FORMAT,
             version=VERSION,
@@ -70,12 +77,12 @@ def compile_bundle(workshop: Workshop, corpus: Corpus, source: Source, drift: Dr
             examples=add(pack_arrays(studied.learnt.index)),
             drafts=add(pack_arrays(suffix_index(design.plans[: len(studied.labels)]) | choice.rates.arrays())),
             states=tuple(add(pack_arrays(shard)) for shard in states),
-            prior=add(pack_arrays(studied.prior)) if studied.prior else None,
+            prior=add(pack_arrays(prior)) if prior else None,
             style=asdict(design.style),
             wording=design.wording,
             settings=replace(design.settings, model_weight=choice.weight),
             layout=layout,
-            arbiter=equip_arbiter(design, studied.corpus.examples),
+            arbiter=arbiter,
             comparison=choice.comparison,
             held_back=choice.held_back,
             revision=draft.revision,
@@ -91,14 +98,14 @@ def _design(workshop: Workshop, corpus: Corpus, style: Style) -> _Draft:
     design, studied = design_of(style), study_of(style.abridged)
     choice = choose_layout(job, design, studied, corpus.held, workshop.progress)
     if corpus.held and len(corpus.examples) < _PLENTY:
-        studied = study_with(corpus, style.abridged, title="Learning from the held-back ones too")
-    return _Draft(design, studied, choice, Revision(len(corpus.traces)))
+        studied = study_with(corpus, style.abridged, title="Learning from the held-back ones too", wait=False)
+    return _Draft(design, studied, choice, Revision(len(corpus.traces), len(choice.layout.examples)))
 
 
 def _revise(workshop: Workshop, corpus: Corpus, drift: Drift, style: Style, revised: Revised) -> _Draft:
     """The tables are learnt anew, as a full build would, so they keep nothing of a trace that is gone."""
     design, words = Design(workshop, corpus, style, revised), read_words(workshop, corpus)
-    studied = study(workshop, corpus, style.abridged, words, "Learning from the traces")
+    studied = study(workshop, corpus, style.abridged, words, "Learning from the traces", wait=False)
     return _Draft(design, studied, keep_choice(design, studied, drift), revised.revision)
 
 

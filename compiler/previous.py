@@ -29,15 +29,6 @@ class Previous:
         examples = Examples(self.bundle.arrays(self.manifest.examples))
         return [examples[index] for index in range(len(examples))]
 
-    @property
-    def stored(self) -> list[int]:
-        """The examples that have KV."""
-        layout = self.manifest.layout
-        if layout.pool:
-            return [each.example for each in layout.pool.stored]
-        used = {prefix.cluster for prefix in layout.prefixes}
-        return sorted({e for at, cluster in enumerate(layout.clusters) if at in used for e in cluster.examples})
-
     @cached_property
     def pieces(self) -> dict[Piece, Path]:
         return {piece: self.bundle.path(blob) for piece, blob in self._pieces()}

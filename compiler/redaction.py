@@ -16,6 +16,7 @@ from agentx.artifacts.errors import InputError
 from agentx.artifacts.records import Call, Json, Tool, Trace, Turn, dump
 from agentx.artifacts.references import REFERENCE
 from agentx.artifacts.validation import CallChecker
+from agentx.runtime.spelling import words_of
 
 _log = logging.getLogger("agentx")
 _RULES = 1  # raised with any change to what is found or made, so that bundles are rebuilt
@@ -35,16 +36,24 @@ _PATTERNS = {
     r"|(?!\d\d[.-]\d\d[.-]\d{4})0\d(?:[ .-]?\d){7,11}|(?:1[ .-])?\d{3}[ .-]\d{3}[ .-]\d{4}|\d{3}-\d{4}|\d{10,11}"
     r"|\d{3}-\d{4}-\d{4})(?![\w-]|[.,:/]\d))",
 }
-_SECRET_NAME = re.compile(r"(?i)(?:.*[_-])?(?:password|passphrase|passwd|secret|api_?key|(?:access|auth)_?token)")
+_ARGUMENTS = {  # whose names say what their values are, as words with spaces between
+    KEY: re.compile(r"\b(pass ?(word|phrase|code|wd)|pin|secret|(api|access|secret|private) ?key|(?<!page )token)$"),
+    PHONE: re.compile(r"\b(phone|telephone|mobile)( number)?$"),
+}
 _NAMES = ("alder", "birch", "cedar", "elm", "fern", "hazel", "ivy", "juniper", "laurel", "maple", "olive", "rowan")
 _LINE = 7  # the last digits of a phone number, which stay the same with and without its codes
-_MIN_ECHO = 3  # characters of a value that is looked for in the rest of its trace
 
 
 @dataclass(frozen=True)
 class _Found:
     kind: str
     text: str
+    joined: tuple[bool, bool] = (False, False)  # whether it stood within a word, at its start and at its end
+
+    @classmethod
+    def of(cls, kind: str, match: re.Match[str]) -> "_Found":
+        before, after = match.string[: match.start()][-1:], match.string[match.end() :][:1]
+        return cls(kind, match[0], (before.isalnum(), after.isalnum()))
 
     @property
     def identity(self) -> str:
@@ -56,15 +65,16 @@ class Redactor:
         """`patterns` find more. They may be names, so a bundle keeps only their digest."""
         self.digest = digest_of(dump([_RULES, *sorted(set(patterns))]))
         self._patterns = [(kind, re.compile(pattern)) for kind, pattern in _PATTERNS.items()]
-        self._patterns += [(OWN, _compiled(pattern)) for pattern in sorted(set(patterns))]
+        self._own = list(map(_compiled, sorted(set(patterns))))
 
     def find(self, trace: Trace) -> list[_Found]:
-        found = [_Found(KEY, value) for call in trace.calls for value in _secrets(call.arguments)]
+        found = [each for call in trace.calls for each in _named(call.arguments)]
 
         def note(text: str) -> str:
+            found.extend(_Found.of(OWN, each) for own in self._own for each in own.finditer(text) if each[0].strip())
             for kind, pattern in self._patterns:
-                found.extend(_Found(kind, each[0]) for each in pattern.finditer(text) if each[0].strip())
-                text = pattern.sub("\0", text) if found else text
+                found.extend(_Found.of(kind, each) for each in pattern.finditer(text))
+                text = pattern.sub("\0", text) if found else text  # so that a key's digits are no phone number too
             return text
 
         _rewritten(trace, note, numbers=False)
@@ -72,9 +82,10 @@ class Redactor:
 
     def redact(self, trace: Trace) -> Trace:
         """Without results and answer, which no bundle holds."""
-        if not (found := sorted(self.find(trace), key=lambda each: -len(each.text))):
+        if not (found := self.find(trace)):
             return trace
-        order = {each.identity: number for number, each in enumerate(self.find(trace))}
+        order = {each.identity: number for number, each in enumerate(found)}
+        found.sort(key=lambda each: -len(each.text))
         echoes = re.compile("|".join(f"({_echo(each)})" for each in found), re.IGNORECASE)
         rest = dump(_rewritten(trace, lambda text: echoes.sub("0", text)).to_json(), sort=True)
 
@@ -116,7 +127,10 @@ def _echo(found: _Found) -> str:
     """A value in the other forms that a plan may give it: another case, or a phone number's other punctuation."""
     if found.kind == PHONE:
         return rf"{re.escape(found.text)}|(?<!\d)\d{{0,8}}{'[ .()-]{0,2}'.join(found.identity)}(?!\d)"
-    return re.escape(found.text) if len(found.text) >= _MIN_ECHO else rf"\b{re.escape(found.text)}\b"
+    start, end = (
+        not joined and edge.isalnum() for joined, edge in zip(found.joined, found.text[0] + found.text[-1], strict=True)
+    )
+    return "(?<![A-Za-z0-9])" * start + re.escape(found.text) + "(?![A-Za-z0-9])" * end
 
 
 def _made_up(kind: str, text: str, seed: bytes) -> str:
@@ -124,6 +138,8 @@ def _made_up(kind: str, text: str, seed: bytes) -> str:
     if kind == PHONE:
         digits = list(f"{'12' * 8}555{number % 10_000:04}")
         return "".join(digits.pop() if each.isdigit() else each for each in reversed(text))[::-1]
+    if text.isdecimal():  # it may stand as a number in the arguments
+        return str(int.from_bytes(seed))[: len(text)]
     if kind == EMAIL:
         return f"{name}{number % 100}@example.com"
     if kind == KEY:
@@ -132,16 +148,19 @@ def _made_up(kind: str, text: str, seed: bytes) -> str:
     return made.lower() if text.islower() else made
 
 
-def _secrets(value: Json, named: bool = False) -> Iterator[str]:
-    """The values of arguments whose names say that they are secret."""
+def _named(value: Json, kind: str = "") -> Iterator[_Found]:
+    """The values of arguments whose names say that they are private."""
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from _secrets(item, bool(_SECRET_NAME.fullmatch(key[-64:])))
+            words = " ".join(words_of(key[-64:]))
+            yield from _named(item, next((own for own, names in _ARGUMENTS.items() if names.search(words)), kind))
     elif isinstance(value, list):
         for item in value:
-            yield from _secrets(item, named)
-    elif named and isinstance(value, str) and value.strip() and not REFERENCE.fullmatch(value):
-        yield value
+            yield from _named(item, kind)
+    elif kind and type(value) in (str, int) and (text := str(value).strip()):
+        fits = not REFERENCE.fullmatch(text) if kind == KEY else re.fullmatch(r"[ +().-]*([0-9][ ().-]*){7,15}", text)
+        if fits:
+            yield _Found(kind, text)
 
 
 def _rewritten(trace: Trace, change: Callable[[str], str], numbers: bool = True) -> Trace:
@@ -150,8 +169,8 @@ def _rewritten(trace: Trace, change: Callable[[str], str], numbers: bool = True)
             return {change(key) if nested else key: walk(item) for key, item in value.items()}
         if isinstance(value, list):
             return list(map(walk, value))
-        if numbers and type(value) is int and (text := change(str(value))).isdecimal():
-            return int(text)
+        if numbers and type(value) is int and (text := change(str(value))) != str(value):
+            return int(text) if text.isdecimal() else text
         return change(value) if isinstance(value, str) and not REFERENCE.fullmatch(value) else value
 
     request, history = change(trace.request), tuple(Turn(turn.role, change(turn.content)) for turn in trace.history)

@@ -49,7 +49,7 @@ def revise(previous: Previous, drift: Drift, style: Style) -> Revised | None:
     retired = tuple(each for each in old.values() if each.tool not in names and each.name in wording.task)
     changed = tuple(sorted({*before.changed, *drift.tools}))
     notice = _notice(style, drift, spellings, wording.task.split("\n"), changed, retired)
-    return Revised(wording, spellings, notice, Revision(before.traces, changed, retired))
+    return Revised(wording, spellings, notice, replace(before, changed=changed, retired=retired))
 
 
 def _free(tool: Tool, fresh: Spelling, taken: set[str]) -> Spelling:

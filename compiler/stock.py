@@ -11,15 +11,15 @@ from agentx.artifacts.manifest import Arbitration, Blob, Layout
 from agentx.artifacts.records import Trace
 from agentx.compiler.arbiter import rehearsals, rehearse, stock_arbiter
 from agentx.compiler.corpus import identity
-from agentx.compiler.design import Design
+from agentx.compiler.design import Design, Pieces
 from agentx.compiler.previous import Previous, mark_of
 from agentx.runtime.votes import END
 
 _SHARDS = 64  # of the hidden states, so that a few new examples leave most as they are
 
 
-def stock(design: Design, layout: Layout) -> tuple[Layout, list[Arrays]]:
-    wanted, shelf, pool = design.pieces(layout), design.shelf, layout.pool
+def stock(design: Design, layout: Layout, wanted: Pieces) -> tuple[Layout, list[Arrays]]:
+    shelf, pool = design.shelf, layout.pool
     new = [piece for piece in wanted.every if not shelf.is_earlier(piece)]
     with design.workshop.progress.stage("Computing KV", sum(len(piece.edges[-1]) for piece in new)) as advance:
         done = shelf.farm_out(new, advance)
@@ -29,7 +29,8 @@ def stock(design: Design, layout: Layout) -> tuple[Layout, list[Arrays]]:
     prefixes = [
         replace(each, kv=shelf.piece(piece)) for each, piece in zip(layout.prefixes, wanted.prefixes, strict=True)
     ]
-    shown = {prefix.cluster: prefix.kv for prefix in reversed(prefixes)}
+    # A cluster is on several edges, and one that has its hidden states stands for it.
+    shown = {each.cluster: each.kv for each in reversed(prefixes) if each.kv and _has_states(design, each.kv)}
     held = {blob: layout.clusters[cluster].examples for cluster, blob in shown.items() if blob and cluster is not None}
     if pool:
         stored = [replace(each, kv=shelf.piece(piece)) for each, piece in zip(pool.stored, wanted.stored, strict=True)]
@@ -66,6 +67,11 @@ def _kept_answers(previous: Previous, arbiter: Arbitration, examples: Sequence[T
         return {}
     found = [(name, text, places.get(identity(previous.examples[example]))) for name, text, example in old.answers]
     return {name: (text, place) for name, text, place in found if place is not None}
+
+
+def _has_states(design: Design, piece: Blob) -> bool:
+    previous = design.workshop.previous
+    return design.shelf.states(piece) is not None or bool(previous and previous.plans(piece))
 
 
 def _shards(design: Design, held: dict[Blob, tuple[int, ...]]) -> Iterator[Arrays]:

@@ -1,15 +1,16 @@
 """All that is learnt from a corpus without running the model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from agentx.artifacts.arrays import Array, Arrays
 from agentx.artifacts.bundle import blob_path
-from agentx.artifacts.records import Trace
+from agentx.artifacts.records import Tool, Trace
 from agentx.compiler.cluster import cluster_tools
 from agentx.compiler.corpus import Corpus
 from agentx.compiler.learn import Learnt, folds_for, label_matrix, learn
@@ -30,8 +31,10 @@ class Study:
     labels: Array  # examples x labels
     groups: list[list[int]]  # the tools, clustered
     selector: Arrays
-    prior: Arrays | None
-    knowledge: Knowledge
+    prior: Callable[[], Arrays | None]  # taught when it is first asked for
+
+    def knowledge(self, tools: Sequence[Tool]) -> Knowledge:
+        return Knowledge(tools, self.selector, self.learnt.index, self.prior())
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,8 @@ def read_words(workshop: Workshop, corpus: Corpus) -> Words:
     return Words(lexicon, meanings)
 
 
-def study(workshop: Workshop, corpus: Corpus, abridged: bool, words: Words, title: str) -> Study:
+def study(workshop: Workshop, corpus: Corpus, abridged: bool, words: Words, title: str, wait: bool = True) -> Study:
+    """Without `wait`, the prior is not yet taught."""
     tools, key = workshop.job.tools, ("prior", len(corpus.examples), abridged)
     shown = [abridge(trace) if abridged else trace for trace in corpus.traces]
     prior = (
@@ -71,7 +75,7 @@ def study(workshop: Workshop, corpus: Corpus, abridged: bool, words: Words, titl
     folds = folds_for(len(corpus.traces)) if corpus.has_prior and not prior else 0
     # One thread for each sum, so that sums come out the same on any number of cores.
     with (
-        workshop.progress.stage(title, 2 * len(corpus.traces) or None) as advance,
+        workshop.progress.stage(title, 2 * len(corpus.traces) * wait or None) as advance,
         threadpool_limits(1),
         ThreadPoolExecutor(1) as beside,
     ):
@@ -82,10 +86,20 @@ def study(workshop: Workshop, corpus: Corpus, abridged: bool, words: Words, titl
             known = Meanings(selector)
             leaning = [known.lean(each, learnt.held_out(n)).chances for n, each in enumerate(corpus.examples)]
             learnt = replace(learnt, unseen_chances=np.array(leaning))
-        if cues:
-            prior = train_prior(tools, shown, corpus.stand_ins, learnt, cues.result(), advance)
-            workshop.journal.put(key, prior)
-    return Study(corpus, learnt, labels, groups, selector, prior, Knowledge(tools, selector, learnt.index, prior))
+        cued = cues.result() if cues else None
+
+        @cache
+        def teach() -> Arrays | None:
+            if not cued:
+                return prior
+            return workshop.journal.once(
+                key,
+                lambda: train_prior(tools, shown, corpus.stand_ins, learnt, cued, advance if wait else lambda _: None),
+            )
+
+        if wait:
+            teach()
+    return Study(corpus, learnt, labels, groups, selector, teach)
 
 
 def _earlier_prior(workshop: Workshop, corpus: Corpus, shown: Sequence[Trace], abridged: bool) -> Arrays | None:

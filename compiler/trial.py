@@ -62,7 +62,7 @@ def _measure(
         design.shelf.farm_out(design.pieces(layout).every)
     model, renderer = design.model, design.renderer
     tables, settings = suffix_index(design.plans[: len(study.labels)]), replace(design.settings, spliced=examples)
-    briefer = Briefer(study.knowledge, layout, settings, renderer, model, tables)
+    briefer = Briefer(study.knowledge(design.workshop.job.tools), layout, settings, renderer, model, tables)
     margins, costs, seen = np.full((len(held), len(_WEIGHTS)), _LOST), [], list[tuple[list[Proposal], Array]]()
     for number, trace in enumerate(held):
         with suppress(PlanError):  # too long, or not in the grammar

@@ -32,7 +32,7 @@ _Result = TypeVar("_Result")
 
 
 class MissingError(TransferError):
-    pass
+    """The registry has no such tag."""
 
 
 class _PassingError(Exception):
@@ -82,8 +82,10 @@ class Client:
         cause = f"the registry answers {reply.status_code} {reply.reason}{_complaint(reply)}"
         if reply.status_code in _PASSING:
             raise _PassingError(cause)
-        if reply.status_code == 404:
+        if reply.status_code == 404 and path == self.manifest:
             raise MissingError(f"{self.reference}: not found: {cause}. Check the name and the tag")
+        if reply.status_code == 404:
+            raise TransferError(f"{self.reference}: {path} is missing: {cause}")
         advice = f". Check the name, and run `docker login {self._host}`" * (reply.status_code in (401, 403))
         raise TransferError(f"{self.reference}: {cause}{advice}")
 

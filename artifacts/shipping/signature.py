@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 MAX_SIGNATURE_BYTES = 65_536
+_MAX_SIGNERS = (MAX_SIGNATURE_BYTES - 1) // 158  # each takes that many bytes
 DEVICE_KEYS = Path("/etc/agentx/trusted.pem")
 _PUBLIC = re.compile(r"-----BEGIN PUBLIC KEY-----.*?-----END PUBLIC KEY-----|ssh-ed25519 \S+", re.DOTALL)
 
@@ -45,9 +46,9 @@ def read_signatures(root: Path, bundle_id: str) -> bytes:
 
 
 def merged(bundle_id: str, *lists: bytes) -> bytes:
-    """Those of the signatures that hold, in one order."""
-    found = {each for data in lists for each in _decoded(data) if _holds(each, bundle_id)}
-    return msgspec.json.encode(sorted(found)) if found else b""
+    """Those of the signatures that hold, in one order. Of too many, those of the first lists."""
+    found = list(dict.fromkeys(each for data in lists for each in _decoded(data) if _holds(each, bundle_id)))
+    return msgspec.json.encode(sorted(found[:_MAX_SIGNERS])) if found else b""
 
 
 def signers(bundle_id: str, data: bytes) -> list[bytes]:
@@ -82,7 +83,7 @@ def sign(bundle: Bundle, key_text: str, place: object) -> str:
     if faults := bundle.faults():
         raise RefusedError(f"{bundle.root}: {faults[0]}, so the bundle is not signed")
     own = Signature(key.public_key().public_bytes_raw(), key.sign(_message(bundle.id)))
-    signatures = merged(bundle.id, read_signatures(bundle.root, bundle.id), msgspec.json.encode([own]))
+    signatures = merged(bundle.id, msgspec.json.encode([own]), read_signatures(bundle.root, bundle.id))
     try:
         write_file(bundle.root / signature_name(bundle.id), signatures)
     except OSError as error:

@@ -83,6 +83,9 @@ class Engine(Protocol):
     def watch(self, check: Callable[[], None] | None) -> None:
         """Call `check` before each batch. If it raises, the work ends there, and `truncate` must be the next change."""
 
+    def leave_core(self, wanted: bool) -> None:
+        """Use one thread fewer, or all again. Threads that wait for each other lose much to any other work."""
+
     def rest(self) -> None:
         """Say that the next work may come from another thread."""
 

@@ -37,7 +37,7 @@ class LlamaEngine:
         recurrent = llama.llama_model_is_recurrent(model) or llama.llama_model_is_hybrid(model)
         params.n_seq_max, params.kv_unified, params.swa_full = 2 if recurrent else _BRANCHES, True, True
         params.n_outputs_max = params.n_outputs_max_per_seq = _MAX_OUTPUTS
-        params.n_threads = params.n_threads_batch = threads
+        self._threads = params.n_threads = params.n_threads_batch = threads
         params.flash_attn_type = int(flash)
         self._owner = owner  # the weights must outlive the context
         self._context = llama.llama_init_from_model(model, params)
@@ -131,6 +131,10 @@ class LlamaEngine:
 
     def watch(self, check: Callable[[], None] | None) -> None:
         self._check = check
+
+    def leave_core(self, wanted: bool) -> None:
+        threads = max(1, self._threads - wanted)
+        llama.llama_set_n_threads(self._context, threads, threads)
 
     def rest(self) -> None:
         dismiss_team()

@@ -31,7 +31,9 @@ async def follow_updates(queue: Queue, reopen: Reopen) -> None:
             continue
         try:
             queue.hand_over(await asyncio.to_thread(lambda old: Responder(reopen(old)), planner))
-        except Exception as error:  # no bundle may end the server, or its updates
+        except asyncio.CancelledError:
+            raise
+        except BaseException as error:  # no bundle may end the updates, and a panic in a Rust library is no Exception
             cause = error if isinstance(error, AgentxError) else repr(error)
             _log.log(
                 logging.DEBUG if data == failed else logging.WARNING, "the bundle that was loaded stays: %s", cause

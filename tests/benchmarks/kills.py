@@ -1,7 +1,7 @@
-"""Kills, full disks and flipped bytes, with a tiny model. Usage: python tests/benchmarks/kills.py FOLDER [KILLS] [SMALL]
+"""Kills, full disks and flipped bytes, with a tiny model. Usage: python tests/benchmarks/kills.py FOLDER [N] [SMALL]
 
-After each, the folder must hold the old bundle or the new one, pass `verify` and plan a request rightly. SMALL is an empty
-file system of some megabytes, such as a tmpfs, which is then filled to several levels. It needs Debian's docker-registry.
+After each, the folder must hold the old bundle or the new one, pass `verify` and plan a request rightly. SMALL is an
+empty file system of some megabytes, such as a tmpfs, which is filled to several levels. It needs docker-registry.
 """
 
 import logging
@@ -87,7 +87,10 @@ class Trials:
         print(f"{name}: {times} kills left {dict(found)}; after every fifth, the same command finished", flush=True)
 
     def fill(self, small):
-        needed = sum(b.size for b in set(Bundle(self.new).manifest.blobs.values()) - set(Bundle(self.old).manifest.blobs.values()))
+        needed = sum(
+            b.size
+            for b in set(Bundle(self.new).manifest.blobs.values()) - set(Bundle(self.old).manifest.blobs.values())
+        )
         for name, command in self.commands.items():
             found = Counter()
             for share in (0, 0.1, 0.5, 0.9, 1, 1.05, 1.1, 1.2, 1.4, 1.7, 2, 4):
@@ -96,7 +99,10 @@ class Trials:
                 (small / "filler").write_bytes(bytes(shutil.disk_usage(small).free - int(share * needed)))
                 ran = agentx(*command, device)
                 named = ran.returncode == 2 and "Free some space" in ran.stderr
-                assert (self.holds(device), ran.returncode == 0 or named) == ("new" if not ran.returncode else "old", True)
+                assert (self.holds(device), ran.returncode == 0 or named) == (
+                    "new" if not ran.returncode else "old",
+                    True,
+                )
                 found["refused" if named else "done"] += 1
             print(f"{name} on a full disk: {dict(found)}", flush=True)
 

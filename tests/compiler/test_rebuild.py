@@ -89,6 +89,12 @@ def test_a_new_description_needs_no_new_prior(rebuild, spliced):
     assert new.manifest.prior == Bundle(spliced).manifest.prior and new.tools[0].description == "Let there be light."
 
 
+def test_without_traces_the_bundles_own_examples_stand_in(rebuild, spliced):
+    new = rebuild(spliced, HOME_TOOLS[:4], [])
+    assert new.manifest.wording == Bundle(spliced).manifest.wording and new.manifest.prior
+    assert load(new.root, threads=1).plan("make it 27 degrees").calls == [Call("set_heat", {"degrees": 27})]
+
+
 def test_changes_that_pile_up_are_compacted_into_a_full_build(rebuild, rebuilt, today, gguf, tmp_path):
     tools = [
         *HOME_TOOLS,

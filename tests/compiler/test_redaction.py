@@ -59,6 +59,19 @@ def test_a_number_in_another_form_and_a_password_are_replaced_too():
     assert redacted.request.endswith(f" with {after['password']}") and after["password"] != "hunter2"
 
 
+@pytest.mark.parametrize("arguments", [{"newPassword": 482913}, {"X-Api-Key": {"v": "482913"}}, {"phone": 4829130}])
+def test_an_arguments_name_can_give_its_value_away(arguments):
+    redacted = Redactor().redact(trace("use the usual one", ("set", arguments)))
+    assert b"482913" not in dump(redacted.to_json())
+    assert list(map(type, redacted.calls[0].arguments.values())) == list(map(type, arguments.values()))
+
+
+def test_own_patterns_take_all_that_they_match_and_no_part_of_other_words():
+    redactor = Redactor([r"\bAnn\b", "Ann Smith", "Patient: .*", r"(?<=ID)\d+"])
+    left = redactor.redact(trace("ann is planning, Ann Smith too. ID77x Patient: Jo Bloggs 415-867-5309")).request
+    assert " is planning, " in left and not any(word in left for word in ("ann ", "Smith", "Bloggs", "ID77x"))
+
+
 @given(
     st.lists(st.text(string.ascii_lowercase, min_size=1, max_size=8), min_size=3, max_size=3, unique=True), st.text()
 )
