@@ -34,6 +34,7 @@ _UNUSED = {
     "numpy": ("numpy/*/tests/*", "numpy/tests/*", "*.pyi", "*.h", "*.a"),
     "zstandard": ("zstandard/_cffi*",),
 }
+_STRIPPED = ("cryptography", "pyyaml", "zstandard")  # whose libraries come with megabytes of symbols
 
 
 def main() -> None:
@@ -59,7 +60,7 @@ def main() -> None:
             old.unlink()
         for wheel in (folder / "all").iterdir():
             if wheel.name != engine.name:
-                _slim(wheel, given.out / wheel.name)
+                _slim(wheel, given.out / wheel.name, architecture)
     (given.out / "requirements.txt").write_text("".join(map(_pinned, sorted(given.out.glob("*.whl")))))
     print(f"On a device: pip install --no-index --no-compile -f {given.out} -r {given.out / 'requirements.txt'}")
 
@@ -85,13 +86,18 @@ def _engine(cpu: str, out: Path) -> Path:
         # pip's cache does not know a wheel's compiler flags, so it must neither give a native build nor keep this one.
         fresh = ["--no-cache-dir", "--no-binary=llama-cpp-python"]
         _pip("wheel", "--no-deps", *fresh, "--wheel-dir", name, pin, settings={"CMAKE_ARGS": " ".join(flags)})
-        _slim(next(Path(name).iterdir()), wheel, f"py3-none-linux_{architecture}")
+        _slim(next(Path(name).iterdir()), wheel, architecture, f"py3-none-linux_{architecture}")
     return wheel
 
 
-def _slim(source: Path, target: Path, tag: str = "") -> None:
-    """Copy a wheel without its unused files, and perhaps under another platform's tag."""
-    if not (unused := _UNUSED.get(source.name.partition("-")[0])):
+def _slim(source: Path, target: Path, architecture: str, tag: str = "") -> None:
+    """Copy a wheel without its unused files and symbols, and perhaps under another platform's tag."""
+    name = source.name.partition("-")[0].lower()
+    unused, strip = (
+        _UNUSED.get(name, ()),
+        shutil.which(f"{architecture}-linux-gnu-strip") if name in _STRIPPED else None,
+    )
+    if not (unused or strip):
         shutil.copyfile(source, target)
         return
     partial, lines = target.with_name(f"partial-{target.name}"), []
@@ -101,6 +107,8 @@ def _slim(source: Path, target: Path, tag: str = "") -> None:
             spared = ".dist-info/" in entry.filename or not any(fnmatch(entry.filename, each) for each in unused)
             if spared and entry is not record and not entry.is_dir():
                 data = old.read(entry)
+                if strip and entry.filename.endswith(".so"):
+                    data = _stripped(data, strip)
                 if tag and entry.filename.endswith(".dist-info/WHEEL"):
                     kept = [line for line in data.decode().splitlines() if line and not line.startswith("Tag:")]
                     data = "\n".join([*kept, f"Tag: {tag}", ""]).encode()
@@ -109,6 +117,13 @@ def _slim(source: Path, target: Path, tag: str = "") -> None:
                 lines.append(f"{entry.filename},sha256={digest},{len(data)}\n")
         new.writestr(record, "".join(lines) + f"{record.filename},,\n")
     partial.replace(target)
+
+
+def _stripped(library: bytes, strip: str) -> bytes:
+    with tempfile.TemporaryDirectory() as name:
+        (path := Path(name, "library.so")).write_bytes(library)
+        subprocess.run([strip, "--strip-unneeded", path], check=True)
+        return path.read_bytes()
 
 
 def _pinned(wheel: Path) -> str:
