@@ -50,7 +50,7 @@ def _rows(found: "Difference", quoted: Callable[[str], str], shown: int) -> Iter
     share = cost.update_bytes / cost.bundle_bytes
     update = f"an update of about {format_size(cost.update_bytes)}, {share:.1%} of the bundle"
     if cost.kind == "full":
-        yield "cost", f"a full build, for {'; '.join(cost.reasons)}: KV of about {cost.tokens:,} tokens, and {update}"
+        yield "cost", f"a full build ({'; '.join(cost.reasons)}): KV of about {cost.tokens:,} tokens, and {update}"
     elif cost.kind == "incremental":
         yield (
             "cost",

@@ -93,8 +93,10 @@ def _show(bundle: "Bundle", folder: Path, as_json: bool) -> None:
     say(f"stored    {kept}: {facts.stored_tokens:,} tokens, {facts.static_tokens:,} of them for instructions and tools")
     say(f"coverage  {facts.coverage:.0%} of {covered}")
     if tried := bundle.manifest.comparison:
+        when = " of the last full build" * bool(facts.changed_tools)
         spliced = "" if tried.spliced is None else f", {tried.spliced:.3f} with spliced ones"
-        say(f"accuracy  {tried.exact:.3f} with exact prompts{spliced}, on {count(tried.traces, 'held-back trace')}")
+        held = count(tried.traces, "held-back trace") + when
+        say(f"accuracy  {tried.exact:.3f} with exact prompts{spliced}, on {held}")
     say(f"size      {format_size(facts.bytes)}, with {format_size(facts.kv_bytes)} of KV")
     if facts.signed_by:
         say(f"signed    by the key {', '.join(facts.signed_by)}")

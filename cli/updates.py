@@ -32,7 +32,7 @@ class Update:
         moved = install(
             parcel, self._out, self._trust, None if self._no_probe else self._probe, self._require_kv, Bars()
         )
-        show_transfer(moved, f"{self._out} is up to date", as_json)
+        show_transfer(moved, f"Received into {self._out}", as_json)
 
     def _probe(self, bundle: Bundle) -> None:
         from agentx.runtime.probe import probe

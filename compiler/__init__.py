@@ -30,7 +30,7 @@ def build(
     context_size: int | None = None,
     threads: int | None = None,
     exact: bool | None = None,
-    bits: int = 4,
+    bits: int | None = None,
     tune: bool = False,
     notation: str | None = None,
     tool_list: str | None = None,

@@ -3,7 +3,6 @@
 import logging
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,8 +12,7 @@ from agentx.artifacts.progress import Progress
 from agentx.artifacts.writer import check_destination, write_bundle
 from agentx.compiler.corpus import MIN_TO_HOLD_BACK, Corpus
 from agentx.compiler.drift import compare, is_current
-from agentx.compiler.job import Job
-from agentx.compiler.models import Source, locate
+from agentx.compiler.inheritance import inherited_job, source_of
 from agentx.compiler.previous import Previous
 from agentx.compiler.recipe import Recipe
 from agentx.compiler.redaction import warn_of_private_text
@@ -26,25 +24,25 @@ _log = logging.getLogger("agentx")
 
 
 def run_build(recipe: Recipe, old: Path | None, scheduler: str | None, progress: Progress, whole: bool = False) -> Path:
-    """Unless the recipe is `whole`, the earlier bundle's examples stand in where it has no traces."""
+    """Unless the recipe is `whole`, it takes from the `old` bundle what it does not give."""
     if not recipe.out or not (recipe.model or old):
-        needed = "--out" if recipe.model or old else "--model"
-        raise InputError(f"a build needs {needed}. Pass it, or write agentx.toml with `agentx init`")
-    out = Path(recipe.out)
+        advice = "Pass it, or set it in agentx.toml" + ", which `agentx init` writes" * (not whole)
+        raise InputError(f"a build needs {'--out' if recipe.model or old else '--model'}. {advice}")
+    out, bundle = Path(recipe.out), _opened(old, whole) if old else None
     check_destination(out)
     with ThreadPoolExecutor(1) as beside:
-        checked = beside.submit(_readable, _opened(old)) if old else None  # hashing takes seconds
-        job, named = recipe.job(), locate(recipe.model, recipe.quant, progress) if recipe.model else None
-        previous, traced = checked.result() if checked else None, whole or bool(recipe.traces)
-    if old and not previous and not traced:
-        raise InputError(f"{old}: is damaged, so its examples cannot stand in. Name the traces, or leave out --from")
-    source = named or source_of(recipe, previous, progress)
-    if previous:
-        job, traced = _following(previous, job, traced)
-        if is_current(previous, job, source, traced):
-            _log.info("Nothing has changed since %s", old)
-            _copy(previous.bundle, out)
-            return out
+        checked = beside.submit(_readable, bundle)  # hashing takes seconds
+        job = inherited_job(recipe, bundle) if bundle and not whole else recipe.job()
+        source, previous = source_of(recipe, bundle, whole, progress), checked.result()
+    traced = whole or bool(recipe.traces) or not (bundle and bundle.manifest.inputs.trace_count)
+    if old and not previous and not (traced and recipe.model):
+        raise InputError(f"{old}: is damaged, so it cannot stand in for --model or --traces. Name them")
+    if previous and not traced and job.redaction != previous.manifest.inputs.redaction:
+        raise InputError(f"{old}: to change its redaction, name the traces with --traces")
+    if previous and is_current(previous, job, source, traced):
+        _log.info("Nothing has changed since %s", old)
+        _copy(previous.bundle, out)
+        return out
     drift = compare(previous, job, source, traced) if previous else None
     job, corpus = (drift.job, drift.corpus) if drift else (job, Corpus.of(job.tools, job.traces))
     if not job.redaction:
@@ -77,36 +75,13 @@ def run_build(recipe: Recipe, old: Path | None, scheduler: str | None, progress:
     return out
 
 
-def source_of(recipe: Recipe, previous: Previous | None, progress: Progress) -> Source:
-    """The earlier bundle's own model stands in where none is named."""
-    if recipe.model:
-        return locate(recipe.model, recipe.quant, progress)
-    if not previous:
-        raise InputError("the bundle of --from is damaged, so name the model with --model")
-    if recipe.quant and recipe.quant.lower() != previous.manifest.inputs.quant:
-        raise InputError(f"--quant {recipe.quant} is not how the bundle's model was converted, so it needs --model")
-    return Source.of(previous.bundle)
-
-
-def _following(previous: Previous, job: Job, traced: bool) -> tuple[Job, bool]:
-    """The job, and whether its own traces count. It warns of what the job would lose."""
-    manifest, root = previous.manifest, previous.bundle.root
-    if manifest.wording.instructions and not job.instructions:
-        _log.warning("%s has instructions, and this build has none. Pass --instructions again to keep them", root)
-    if not traced and manifest.inputs.trace_count:
-        if job.redaction not in (None, manifest.inputs.redaction):
-            raise InputError(f"{root}: to change its redaction, name the traces with --traces")
-        _log.info("No traces are given, so the examples of %s stand in for them", root)
-        return replace(job, redaction=manifest.inputs.redaction), False
-    if manifest.inputs.redaction and not job.redaction:
-        _log.warning("%s is redacted, and this build is not. Pass --redact and each --redact-pattern again", root)
-    return job, True
-
-
-def _opened(old: Path) -> Bundle | None:
+def _opened(old: Path, whole: bool) -> Bundle | None:
+    """Without its manifest, a recipe that is not whole would lose its instructions and its redaction."""
     try:
         return Bundle(old)
     except DamagedManifestError:
+        if not whole:
+            raise
         _log.warning("%s: its manifest is damaged, so nothing of it is used", old)
         return None
 

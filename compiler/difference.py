@@ -1,20 +1,16 @@
 """What `agentx diff` finds."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
 from agentx.artifacts.bundle import Bundle
-from agentx.artifacts.errors import InputError
 from agentx.artifacts.progress import Progress
-from agentx.compiler.builds import source_of
 from agentx.compiler.drift import Change, Misfit, compare
+from agentx.compiler.inheritance import inherited_job, source_of
 from agentx.compiler.outlook import Cost, forecast
 from agentx.compiler.previous import Previous
 from agentx.compiler.recipe import Recipe
-from agentx.compiler.redaction import Redactor
 
 _log = logging.getLogger("agentx")
 
@@ -54,29 +50,10 @@ class Difference:
 def difference(folder: Path, recipe: Recipe, whole: bool, progress: Progress) -> Difference:
     """Unless the recipe is `whole`, what it does not give counts as unchanged."""
     previous = Previous(bundle := Bundle(folder))
-    inputs = bundle.manifest.inputs
     for fault in bundle.faults(read=False)[:1]:
         _log.warning("%s: %s, so a rebuild can use nothing of it", folder, fault)
-    if not whole and recipe.traces and not recipe.redact_pattern and inputs.redaction not in (None, Redactor().digest):
-        raise InputError(
-            f"{folder}: its traces are redacted by patterns that it does not keep. Pass each --redact-pattern"
-        )
-    if not whole:
-        options = {key: value for key, value in inputs.options.items() if key != "budget" or recipe.budget is None}
-        redacts = recipe.redact or inputs.redaction == Redactor().digest
-        recipe = msgspec.convert(msgspec.structs.asdict(recipe) | options | {"redact": redacts}, Recipe)
-    job, traced = recipe.job(bundle.tools), whole or bool(recipe.traces)
-    if not whole:
-        job = replace(
-            job,
-            instructions=job.instructions if recipe.instructions else bundle.manifest.wording.instructions,
-            redaction=job.redaction if traced or recipe.redact else inputs.redaction,
-            left_out=job.left_out if recipe.include or recipe.exclude else inputs.left_out,
-            tools=[tool for tool in job.tools if recipe.include or recipe.exclude or tool.name not in inputs.left_out],
-        )
-        names = {tool.name for tool in job.tools}
-        job = replace(job, traces=[each for each in job.traces if all(call.name in names for call in each.calls)])
-    drift = compare(previous, job, source_of(recipe, previous, progress), traced)
+    job, traced = recipe.job() if whole else inherited_job(recipe, bundle, bundle.tools), whole or bool(recipe.traces)
+    drift = compare(previous, job, source_of(recipe, bundle, whole, progress), traced)
     coverage, cost = forecast(previous, drift)
     return Difference(
         id=bundle.id,

@@ -37,7 +37,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     context_size: int | None = None
     threads: int | None = None
     exact: bool | None = None
-    bits: int = 4
+    bits: int | None = None
     tune: bool = False
     notation: str | None = None
     tool_list: str | None = None
@@ -65,7 +65,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     def check(self) -> None:
         """All that needs no file."""
         check_engine(self.engine)
-        if self.bits not in (4, 8):
+        if self.bits not in (None, 4, 8):
             raise InputError(f"--bits must be 4 or 8, not {self.bits}")
         if self.quant and self.quant.lower() not in QUANTS:
             raise InputError(f'--quant must be one of {", ".join(QUANTS)}, not "{self.quant}"')
@@ -88,7 +88,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
             context=self.context_size,
             threads=self.threads,
             exact=self.exact,
-            bits=self.bits,
+            bits=self.bits or Job.bits,
             tune=self.tune,
             style=self.style,
             left_out=workload.left_out,

@@ -21,7 +21,7 @@ def read_recipients(given: Sequence[str]) -> list[Any]:
     for text in given:
         if text.startswith("AGE-SECRET-KEY-"):
             raise InputError("--recipient takes the public key, which starts with age1, and not the secret one")
-        literal = text.startswith(("age1", "ssh-")) and not os.path.isfile(text)  # noqa: PTH113
+        literal = (not text or text.startswith(("age1", "ssh-"))) and not os.path.isfile(text)  # noqa: PTH113
         for place, line in [("--recipient", text.strip())] if literal else _lines(Path(text)):
             try:
                 found.append((pyrage.ssh if line.startswith("ssh-") else pyrage.x25519).Recipient.from_str(line))

@@ -106,7 +106,7 @@ class Trust:
     def check_id(self, bundle_id: str, signatures: bytes, place: object) -> None:
         if self.keys and self.keys.isdisjoint(found := signers(bundle_id, signatures)):
             cause = signature_fault(bundle_id, signatures) or "it is not signed, or was altered after it was signed"
-            cause = f"it is signed only by the key {', '.join(map(key_name, found))}" if found else cause
+            cause = f"it is signed only by {', '.join(map(key_name, found))}" if found else cause
             trusted = f"Only bundles signed by a key in {', '.join(map(str, self._files))} are trusted"
             raise RefusedError(f"{place}: the bundle is refused: {cause}. {trusted}")
 

@@ -45,19 +45,19 @@ class Source:
         return self.files
 
 
-def locate(model: str, quant: str | None, progress: Progress) -> Source:
-    """A checkpoint is to be converted, at `DEFAULT_QUANT` unless told. A GGUF file stays as it is unless told."""
+def locate(model: str, quant: str | None, progress: Progress, usual: str = DEFAULT_QUANT) -> Source:
+    """Unless `quant` is given, a checkpoint is to be converted to the `usual` one, and a GGUF file stays as it is."""
     quant = quant.lower() if quant else None
     source = Path(model).expanduser()
     name = source.resolve().name if source.name in ("", "..") else source.name
     if not source.exists():
         with progress.stage("Fetching the model"):
-            source, name = hub.fetch(model, quant or DEFAULT_QUANT), model
+            source, name = hub.fetch(model, quant or usual), model
     elif source.is_dir() and not (source / "config.json").exists():
         names = [path.name for path in source.iterdir()]
-        source /= hub.choose_gguf(model, names, quant or DEFAULT_QUANT)
+        source /= hub.choose_gguf(model, names, quant or usual)
     if source.is_dir():
-        return _to_convert(name, Checkpoint(source), quant or DEFAULT_QUANT)
+        return _to_convert(name, Checkpoint(source), quant or usual)
     with source.open("rb") as file:
         if file.read(4) != b"GGUF":
             raise InputError(f"{model}: not a GGUF file. For a safetensors checkpoint, give its folder")

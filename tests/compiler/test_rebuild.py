@@ -95,6 +95,18 @@ def test_without_traces_the_bundles_own_examples_stand_in(rebuild, spliced):
     assert load(new.root, threads=1).plan("make it 27 degrees").calls == [Call("set_heat", {"degrees": 27})]
 
 
+def test_what_a_rebuild_is_not_given_it_takes_from_the_bundle(agentx, checkpoint, save, tmp_path):
+    traces = [workloads.trace("ring 867-5309", ("dial", {"number": "867-5309"}))]
+    inputs, out = flags(workloads.write(tmp_path, HOME_TOOLS, traces)), tmp_path / "out"
+    build = ["build", *inputs, "--model", checkpoint, "--out", out, "--threads", 1]
+    options = ["--instructions", save("a.txt", "Be brief."), "--redact", "--exclude", "feed_*", "--quant", "f16"]
+    assert agentx(*build, *options, "--bits", 8, "--budget", "1MB").status == 0
+    assert "Nothing has changed" in agentx(*build, "--from", out).err and agentx("diff", out, *inputs).status == 0
+    assert "a change of redaction" in agentx(*build, "--from", out, "--redact-pattern", "ring").err
+    ran = agentx(*build, "--from", out)
+    assert ran.status == 2 and "Pass each --redact-pattern again" in ran.err
+
+
 def test_changes_that_pile_up_are_compacted_into_a_full_build(rebuild, rebuilt, today, gguf, tmp_path):
     tools = [
         *HOME_TOOLS,
