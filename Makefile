@@ -26,7 +26,8 @@ demo: install
 	$(BIN)/agentx run demo.bundle "Add olive oil to my shopping note, then remind me tomorrow morning to take the bags" --module $(DEMO)/functions.py
 
 test: install
-	$(BIN)/pytest
+	@# Engine threads that spin while they wait would take the other process's core.
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check

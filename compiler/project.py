@@ -81,8 +81,8 @@ def _checked(table: Mapping[str, Json], project: Path, place: str) -> dict[str, 
             msgspec.convert({key: value}, Recipe).check()
         except (msgspec.ValidationError, InputError) as error:
             raise InputError(f'{place}, "{written}": {str(error).partition(" - at `$")[0]}') from None
-        if any("\0" in each for each in (value if key in _LISTS else [value]) if isinstance(each, str)):
-            raise InputError(f'{place}, "{written}": has a NUL character')
+        if any(not each or "\0" in each for each in (value if key in _LISTS else [value]) if isinstance(each, str)):
+            raise InputError(f'{place}, "{written}": is empty or has a NUL character')
         if key in (*_PATHS, *_NAMES):
             value = [_path(v, key, project) for v in value] if key in _LISTS else _path(str(value), key, project)
         found[key] = value

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
@@ -63,7 +64,7 @@ class Trials:
 
     def kill(self, name, times):
         """Half at any moment of the work on the folder, and half in its last part, from the first new blob there."""
-        device, found = self.device(self.folder / "device"), Counter()
+        device, found, draw = self.device(self.folder / name), Counter(), random.Random(0)
         command, blobs = [*AGENTX, *map(str, self.commands[name]), device], device / "blobs/sha256"
         marks = [(device / ".building").exists, lambda: blobs.stat().st_mtime_ns != changed]
         spans, wait = [0.0, 0.0], 0.0
@@ -72,18 +73,19 @@ class Trials:
             changed, late = blobs.stat().st_mtime_ns, int(spans[0] > 0 if not spans[1] else found.total() % 2)
             with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
                 while not marks[late]() and process.poll() is None:
-                    time.sleep(0.0002)
+                    time.sleep(0.001)
                 began = time.perf_counter()
                 while marks[0]() and (not spans[late] or time.perf_counter() - began < wait):
-                    time.sleep(0.0002)
+                    time.sleep(0.001)
                 process.kill()
-            if not spans[late]:  # the first two runs are only timed
-                spans[late] = time.perf_counter() - began
-            elif (device / ".building").exists():
+                took = time.perf_counter() - began
+            if not (device / ".building").exists():  # it finished, which tells how long it takes
+                spans[late] = took
+            else:
                 found[self.holds(device)] += 1
                 if found.total() % 5 == 0:
                     assert agentx(*command[len(AGENTX) :]).returncode == 0 and self.holds(device) == "new"
-            wait = self.draw.uniform(0, spans[found.total() % 2])
+            wait = draw.uniform(0, spans[found.total() % 2])
         print(f"{name}: {times} kills left {dict(found)}; after every fifth, the same command finished", flush=True)
 
     def fill(self, small):
@@ -139,11 +141,12 @@ def main(folder, kills="200", small=None):
     (folder / "registry").mkdir()
     with registries.running(folder / "registry") as host:
         trials = Trials(folder, host)
+        shares = [int(kills) // 5, *[2 * int(kills) // 5] * 2]  # a build takes longest
+        with ThreadPoolExecutor(2) as threads:
+            list(threads.map(trials.kill, trials.commands, shares))
         trials.flip(folder / "registry")
         if small:
             trials.fill(Path(small))
-        for number, name in enumerate(trials.commands):
-            trials.kill(name, (int(kills) + number) // 3)
 
 
 if __name__ == "__main__":

@@ -42,6 +42,7 @@ def test_a_bare_build_makes_each_target_with_paths_from_the_file(agentx, gguf, s
         ('budgt = "x"', '"budgt" is no known key. Is it "budget"?'),
         ('[targets.a]\nbudget = "lots"', 'agentx.toml, [targets.a], "budget": --budget must be a size'),
         ("tools = 3", '"tools": Expected `array`'),
+        ('tools = ""', '"tools": is empty'),
         ("targets = 3", "must hold a table for each target"),
         ('out = "x"\n[targets.a]\n[targets.b]', 'the same "out"'),
         ('[targets."../a"]', "a target's name"),
