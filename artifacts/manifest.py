@@ -51,13 +51,19 @@ class Template(Struct, frozen=True):
 
 
 class Syntax(Struct, frozen=True):
-    """The punctuation of a call: name, `open`, arguments joined by `comma`, `close`."""
+    """The punctuation of a call: `before`, name, `open`, arguments joined by `comma`, `close`."""
 
     open: str
     comma: str
     close: str
     empty: str  # what follows the name of a call without arguments
     nothing: str  # the whole of a plan without calls
+    before: str = ""  # only a native notation has any
+
+    @property
+    def lines(self) -> int:
+        """Of each call."""
+        return 1 + (self.before + self.open + self.close).count("\n")
 
 
 class Spelling(Struct, frozen=True):
@@ -98,7 +104,8 @@ class Wording(Struct, frozen=True):
 
     @property
     def system(self) -> str:
-        return "\n\n".join(filter(None, [self.instructions, self.task]))
+        """With a native notation, the template's start has it already."""
+        return "" if self.syntax.before else "\n\n".join(filter(None, [self.instructions, self.task]))
 
 
 class Cluster(Struct, frozen=True):
@@ -116,8 +123,10 @@ class Prefix(Struct, frozen=True):
 
 
 class Rotation(Struct, frozen=True):
-    """How keys move by one position: channels `stride` apart form pairs, and each pair turns by its angle."""
+    """How some layers' keys move by one position: channels `stride` apart form pairs, which turn by their angles."""
 
+    rows: tuple[Count, Count]  # the first, and the one after the last
+    channel: Count  # the first
     stride: Annotated[int, Meta(ge=1)]
     angles: tuple[float, ...]
 
@@ -162,12 +171,12 @@ class Layout(Struct, frozen=True):
     pool: Pool | None
     coverage: float
     cards: tuple[Card, ...] = ()  # one for each tool, or none
-    rotation: Rotation | None = None  # None where KV cannot be moved
+    rotations: tuple[Rotation, ...] = ()  # none where KV cannot be moved
     notice: Notice | None = None
 
     def __post_init__(self) -> None:
-        if self.pool and not self.rotation:
-            raise ValueError("a pool needs a rotation")
+        if self.pool and not self.rotations:
+            raise ValueError("a pool needs rotations")
         for index, prefix in enumerate(self.prefixes[1:], 1):
             if prefix.parent is None or prefix.parent >= index or prefix.cluster not in range(len(self.clusters)):
                 raise ValueError(f"prefix {index} needs an earlier parent and a cluster")

@@ -37,6 +37,7 @@ def build(
     redact: options.Redact = False,
     redact_pattern: options.RedactPatterns = None,
     engine: options.Engine = None,
+    compute_engine: options.ComputeEngine = None,
     quant: options.Quant = None,
     budget: options.Budget = None,
     exact: Annotated[
@@ -49,7 +50,7 @@ def build(
     ] = None,
     bits: Annotated[int | None, Option(metavar="4|8", help="Of spliced examples' KV. By default 4.")] = None,
     tune: Annotated[bool, Option("--tune", help="Search the style options on held-back traces. Slow.")] = False,
-    notation: Annotated[str | None, _style("short|words|calls", "How plans are written.")] = None,
+    notation: Annotated[str | None, _style("short|words|calls|native", "How plans are written.")] = None,
     tool_list: Annotated[str | None, _style("names|described|rare|index", "What the prompt says of the tools.")] = None,
     frame: Annotated[str | None, _style("terse|chat", "What stands between request and plan.")] = None,
     quotations: Annotated[str | None, _style("abridged|whole", "How the model sees long quotations.")] = None,

@@ -23,6 +23,7 @@ def check(
         str | None, Option("--model", metavar="MODEL", help="Estimate disk, memory and build time with this model.")
     ] = None,
     instructions: options.Instructions = None,
+    engine: options.Engine = None,
     quant: options.Quant = None,
     budget: options.Budget = None,
     context_size: options.ContextSize = None,
@@ -46,7 +47,7 @@ def check(
         from agentx.compiler.estimate import estimate
         from agentx.compiler.models import locate
 
-        guess = estimate(job, locate(model, recipe.quant, Bars()), Bars())
+        guess = estimate(job, locate(model, recipe.quant, Bars(), engine=recipe.engine), Bars())
     if as_json:
         print_json_lists({"tools": job.tools, "traces": job.traces}, {"estimate": vars(guess)} if guess else {})
         return

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from agentx.cli.options import AsJson, BundleFolder, Context, Limit, TestTraces, Threads
+from agentx.cli.options import AsJson, BundleFolder, ComputeEngine, Context, Limit, TestTraces, Threads
 
 
 def evaluate(
@@ -26,21 +26,25 @@ def evaluate(
     context: Context = None,
     limit: Limit = None,
     threads: Threads = None,
+    compute_engine: ComputeEngine = None,
 ) -> None:
     """Score a bundle's plans against traces."""
     from dataclasses import asdict
+    from functools import partial
 
     from agentx.artifacts.bundle import Bundle
     from agentx.cli.bars import Bars
     from agentx.cli.loading import planner_of
     from agentx.cli.output import call_text, complain, count, print_json, print_table, say
     from agentx.compiler.evaluate import Contest, Evaluation, plan_all, read_test_traces
+    from agentx.compiler.models import open_for_computing
 
+    opener = partial(open_for_computing, chosen=compute_engine, progress=Bars())
     tests, other = read_test_traces(folder, traces, limit), Bundle(against) if against else None
-    outcomes = plan_all(planner_of(folder, context, threads), tests, Bars())
+    outcomes = plan_all(planner_of(folder, context, threads, opener=opener), tests, Bars())
     scores = Evaluation.of(outcomes, min_confidence)
     contest = other and Contest.of(
-        other.id, plan_all(planner_of(other.root, context, threads), tests, Bars()), outcomes
+        other.id, plan_all(planner_of(other.root, context, threads, opener=opener), tests, Bars()), outcomes
     )
     wrong = [outcome for outcome in outcomes if not outcome.right] if show_wrong else []
     if as_json:

@@ -9,6 +9,7 @@ from agentx.datasets.device import read_facts
 from agentx.datasets.files.documents import read_records
 from agentx.datasets.findings import at
 from agentx.runtime.agent import open_planner
+from agentx.runtime.engines import Opener, open_model
 from agentx.runtime.lists import ListError
 from agentx.runtime.live.servers import servers_in
 from agentx.runtime.planner import Planner
@@ -23,12 +24,13 @@ def planner_of(
     drafters: Sequence[str] | None = None,
     tools: Sequence[Path] | None = None,
     before: Planner | None = None,
+    opener: Opener = open_model,
 ) -> Planner:
     facts = read_facts(context or [])
     handed = _read_tools(tools) if tools else None
     try:
         return open_planner(
-            folder, threads, context_size, max_tokens, drafters, facts.text, facts.values, handed, before
+            folder, threads, context_size, max_tokens, drafters, facts.text, facts.values, handed, before, opener
         )
     except ListError as error:
         raise InputError(f"{', '.join(map(str, context or []))}: {error}") from None

@@ -15,6 +15,7 @@ from agentx.cli import (
     build,
     check,
     diff,
+    doctor,
     evaluate,
     init,
     inspect,
@@ -39,7 +40,7 @@ for command in (init.init, check.check, synth.synth, build.build, diff.diff, ben
 app.command("eval", hidden=not _IS_WHOLE)(evaluate.evaluate)
 for command in (plan.plan, run.run, serve.serve, inspect.inspect, verify.verify, signing.keygen, signing.sign):
     app.command()(command)
-for command in (archives.pack, archives.unpack, registries.push, registries.pull, rollback.rollback):
+for command in (archives.pack, archives.unpack, registries.push, registries.pull, rollback.rollback, doctor.doctor):
     app.command()(command)
 
 

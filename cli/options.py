@@ -22,7 +22,8 @@ Include = Annotated[list[str] | None, _input("--include", "PATTERN", "Only these
 Exclude = Annotated[list[str] | None, _input("--exclude", "PATTERN", "Not these tools. Repeats.")]
 Strict = Annotated[bool, Option("--strict", help="Make an error of each trace that would be skipped.")]
 Quant = Annotated[
-    str | None, Option(metavar="Q", help="Such as q8_0. By default q4_0, and a GGUF file stays as it is.")
+    str | None,
+    Option(metavar="Q", help="Such as q8_0 or 8bit. By default 4 bits, and a quantised model stays as it is."),
 ]
 Budget = Annotated[
     str | None, Option(metavar="SIZE", help="For stored KV, such as 512MB. By default 12,000 tokens, up to 2GB.")
@@ -37,7 +38,14 @@ Context = Annotated[
     list[Path] | None, _input("--context", "FILE", "The device's own text and lists of allowed values. Repeats.")
 ]
 RequestContext = Annotated[str, Option(metavar="TEXT", help="What the request depends on, such as the time.")]
-Engine = Annotated[str | None, Option(metavar="NAME", help="The engine that devices run. By default llama.cpp.")]
+Engine = Annotated[
+    str | None,
+    Option(metavar="llama.cpp|mlx", help="That devices run. By default mlx on Apple silicon, else llama.cpp."),
+]
+ComputeEngine = Annotated[
+    str | None,
+    Option(metavar="llama.cpp|mlx", help="For an mlx bundle, here. By default llama.cpp, unless MLX has a GPU."),
+]
 Config = Annotated[Path | None, Option(metavar="FILE", help="The project's file. By default agentx.toml.")]
 Target = Annotated[str | None, Option(metavar="NAME", help="Only this target of the project's file.")]
 Redact = Annotated[bool, Option("--redact", help="Replace addresses, phone numbers and keys in the traces.")]

@@ -13,11 +13,11 @@ def default_budget(bytes_per_token: int) -> int:
     return min(_DEFAULT_TOKENS * bytes_per_token, _DEFAULT_CEILING)
 
 
-def spare_bytes(budget: int, bytes_per_token: int, static: int) -> int:
+def spare_bytes(budget: int, bytes_per_token: int, static: int, snapshot: int) -> int:
     """What the budget leaves besides the static prefix and the header of the hidden states."""
     if not bytes_per_token:
         return 0
-    needed = static * (bytes_per_token + 4) + 2 * PIECE_OVERHEAD
+    needed = static * (bytes_per_token + 4) + snapshot + 2 * PIECE_OVERHEAD
     if budget < needed:
         part = f"the instructions and tools alone ({static:,} tokens) need {format_size(needed)}"
         raise InputError(f"a budget of {format_size(budget)} is too small: {part}. Raise --budget")

@@ -13,6 +13,7 @@ from agentx.artifacts.writer import check_destination, write_bundle
 from agentx.compiler.corpus import MIN_TO_HOLD_BACK, Corpus
 from agentx.compiler.drift import compare, is_current
 from agentx.compiler.inheritance import inherited_job, source_of
+from agentx.compiler.models import open_for_computing
 from agentx.compiler.previous import Previous
 from agentx.compiler.recipe import Recipe
 from agentx.compiler.redaction import warn_of_private_text
@@ -53,7 +54,6 @@ def run_build(recipe: Recipe, old: Path | None, scheduler: str | None, progress:
     # These are slow to import, so bad input and an unchanged bundle come first.
     from agentx.compiler.pipeline import compile_bundle
     from agentx.compiler.workshop import Workshop
-    from agentx.runtime.engines import open_model
     from agentx.runtime.planner import Planner
     from agentx.runtime.probe import try_request
 
@@ -61,12 +61,16 @@ def run_build(recipe: Recipe, old: Path | None, scheduler: str | None, progress:
         farm, staging = _farm(scheduler, stack), stack.enter_context(write_bundle(out))
         same = previous if previous and source.gives(previous.manifest) else None
         path = same.bundle.path(same.manifest.model) if same else source.converted(progress)
-        model, weights = stack.enter_context(closing(open_model(job.engine, path, job.threads))), staging.add_file(path)
+        model = stack.enter_context(
+            closing(open_for_computing(source.engine, path, job.threads, job.compute_engine, progress))
+        )
+        weights = staging.add_file(path)
         if farm:
-            farm.use(job.engine, weights, path, model.build)
+            farm.use((source.engine, job.compute_engine), weights, path, model.build)
         # Under another redaction nothing is taken over, so that no text can come along.
         same = same if same and same.manifest.inputs.redaction == job.redaction else None
-        manifest = compile_bundle(Workshop(job, model, weights, staging, progress, same, farm), corpus, source, drift)
+        workshop = Workshop(job, source.engine, model, weights, staging, progress, same, farm)
+        manifest = compile_bundle(workshop, corpus, source, drift)
         staging.seal(manifest, manifest.encode())
         with progress.stage("Planning a trial request"):
             try_request(Planner(Bundle(staging.root), model))

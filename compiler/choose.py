@@ -18,7 +18,7 @@ from agentx.compiler.job import Job
 from agentx.compiler.pool import Kept, fresh_share
 from agentx.compiler.select import Group
 from agentx.compiler.study import Study
-from agentx.compiler.style import CHOICES, Style
+from agentx.compiler.style import CHOICES, NATIVE, OF_NATIVE, Style
 from agentx.compiler.trial import Result, try_out
 from agentx.runtime.drafts.blend import Rates
 
@@ -106,8 +106,10 @@ def tune(
                 style, best = candidate, found
     # Whether quotations can be abridged is no matter of accuracy alone, so tuning may only switch that off.
     fixed = {*job.style, *(() if style.abridged else ["quotations"])}
+    fixed.update(OF_NATIVE if style.notation == NATIVE else ())
     for name in [name for name in CHOICES if name not in fixed]:
-        for candidate in [style.changed({name: value}) for value in CHOICES[name] if value != getattr(style, name)]:
+        others = [value for value in CHOICES[name] if value not in (getattr(style, name), NATIVE)]
+        for candidate in [style.changed({name: value}) for value in others]:
             try:
                 design = design_of(candidate)
             except InputError as error:  # a longer tool list may not fit the context or the budget

@@ -16,13 +16,14 @@ from agentx.compiler import budget
 from agentx.compiler.arbiter import arbiter_pieces, word_arbiter
 from agentx.compiler.corpus import Corpus
 from agentx.compiler.limits import choose_settings
+from agentx.compiler.native import word_natively
 from agentx.compiler.pool import Kept, select_pool
 from agentx.compiler.precompute import Piece
 from agentx.compiler.revision import Revised
-from agentx.compiler.rotation import learn_rotation
+from agentx.compiler.rotation import learn_rotations
 from agentx.compiler.select import Group, select_prefixes
 from agentx.compiler.study import Study
-from agentx.compiler.style import Style, terse, word
+from agentx.compiler.style import NATIVE, Style, spell, terse, word
 from agentx.compiler.template import read_template
 from agentx.compiler.workshop import Workshop
 from agentx.runtime.cards import in_full
@@ -58,13 +59,15 @@ class Design:
         job, model = workshop.job, workshop.model
         self.workshop, self.style, self.model, self._job, self.examples = workshop, style, model, job, corpus.examples
         template = read_template(model.facts, job.model)
-        self.wording, spellings = (
-            (revised.wording, revised.spellings)
-            if revised
-            else word(
+        if revised:
+            self.wording, spellings = revised.wording, revised.spellings
+        elif style.notation == NATIVE:
+            self.wording = word_natively(model, job.model, template, job.tools, job.instructions, style.abridged)
+            spellings = spell(style, job.tools)
+        else:
+            self.wording, spellings = word(
                 style, job.tools, corpus.traces, job.instructions, template, model.tokenizer, job.list_room(model)
             )
-        )
         syntax = self.wording.syntax
         self.fragments = [
             compile_fragment(t, spelling, syntax) for t, spelling in zip(job.tools, spellings, strict=True)
@@ -81,13 +84,15 @@ class Design:
         self.engine = model.engine(self.settings.context, model.modes[0])
         self.shelf = workshop.shelf(self.engine)
         self._per_token = self.engine.capabilities.kv_bytes_per_token
+        self._snapshot = self.engine.capabilities.snapshot_bytes * bool(self._per_token)  # with each exact piece
         self.budget = budget.default_budget(self._per_token) if job.budget is None else job.budget
-        self._spare = budget.spare_bytes(self.budget, self._per_token, self._static)
+        self._spare = budget.spare_bytes(self.budget, self._per_token, self._static, self._snapshot)
         self.arbiter = word_arbiter(job.instructions, template, terse(template, model.tokenizer))
         root, *others = pieces = arbiter_pieces(self.arbiter, model.tokenizer)
-        size = sum(tokens * (self._per_token + 4) + budget.PIECE_OVERHEAD for tokens in pieces)
+        size = sum(tokens * (self._per_token + 4) + budget.PIECE_OVERHEAD + self._snapshot for tokens in pieces)
         # Prefixes that the bundle has no room for, a device computes when it first needs them.
-        stored = self._per_token and size <= _ARBITER_SHARE * self._spare and root + max(others) < self.settings.context
+        fits = size <= _ARBITER_SHARE * self._spare and root + max(others) < self.settings.context
+        stored = fits and self.engine.capabilities.kv_layout
         self.arbiter_tokens = sum(pieces) if stored else 0
         self._spare -= size if stored else 0
         text = revised.notice if revised else ""
@@ -102,24 +107,27 @@ class Design:
 
     @cached_property
     def grammar(self) -> Grammar:
-        return Grammar(self.vocabulary, plan_rules(self.fragments, self.wording.syntax.nothing))
+        syntax = self.wording.syntax
+        native = syntax.before and Vocabulary(self.renderer.plan_tokenizer, self.model.facts.stops, syntax.lines)
+        return Grammar(native or self.vocabulary, plan_rules(self.fragments, syntax.nothing))
 
     def exact(self, study: Study, groups: Sequence[Group] | None = None) -> Layout:
         """Clusters' examples in a trie. `groups` stand in for the study's."""
         used, lengths = study.labels[:, :-1], self._lengths[: len(study.labels)]
-        spare = self._spare // (self._per_token + self._state_bytes + budget.TOKEN_OVERHEAD)
+        per_token = self._per_token + self._state_bytes + budget.TOKEN_OVERHEAD
+        spare, toll = self._spare // per_token, -(-self._snapshot // per_token)
         depth = (self.settings.context - self._static - self.settings.max_tokens) // 2
         with threadpool_limits(1):
             groups, vectors = groups or list(map(Group, study.groups)), study.learnt.vectors
-            layout = select_prefixes(self._job.tools, groups, used, vectors, lengths, self._static, spare, depth)
-        return replace(layout, cards=self._cards, rotation=self._rotation, notice=self._notice)
+            layout = select_prefixes(self._job.tools, groups, used, vectors, lengths, self._static, spare, depth, toll)
+        return replace(layout, cards=self._cards, rotations=self._rotations, notice=self._notice)
 
     def spliced(self, study: Study, kept: Kept | None = None) -> Layout | None:
         """Single examples in a pool. None where the engine or the budget does not allow one."""
         static = (Prefix(None, None, self._static, None),)
         if not (self.style.examples or self._cards):
-            return Layout((), static, None, 0.0, rotation=self._rotation, notice=self._notice)
-        if not self._rotation:
+            return Layout((), static, None, 0.0, rotations=self._rotations, notice=self._notice)
+        if not self._rotations:
             return None
         lengths = self._lengths[: len(study.labels)]
         sizes: Array = self._rounded(lengths) + lengths * self._state_bytes
@@ -141,7 +149,7 @@ class Design:
             )
             for group in study.groups
         )
-        layout = Layout(clusters, static, pool, round(coverage, 4), self._cards, self._rotation, self._notice)
+        layout = Layout(clusters, static, pool, round(coverage, 4), self._cards, self._rotations, self._notice)
         return layout if stored or self._cards else None
 
     @cached_property
@@ -174,7 +182,7 @@ class Design:
             shown = [self.examples[index] for index in layout.clusters[prefix.cluster or 0].examples]
             paths.append([*paths[prefix.parent or 0], renderer.examples(shown)])
         texts = {label: layout.cards[label].text for label in self.stored_cards if pool}
-        notice = layout.notice if self._stores_notice and layout.rotation else None
+        notice = layout.notice if self._stores_notice and layout.rotations else None
         return Pieces(
             prefixes=list(map(Piece.of, paths)),
             stored=[self.single(each.example) for each in pool.stored] if pool else [],
@@ -203,13 +211,13 @@ class Design:
 
     @cached_property
     def _rounded_bytes(self) -> tuple[int, int]:
-        return rounded_bytes(self.shelf.sample(), self._job.bits)
+        return rounded_bytes(self.engine.capabilities.layers.empty(1), self._job.bits)
 
     @property
     def _state_bytes(self) -> int:
         return 2 * self.engine.capabilities.state_width + 4
 
     @cached_property
-    def _rotation(self) -> Rotation | None:
+    def _rotations(self) -> tuple[Rotation, ...]:
         self.shelf.hold([])
-        return learn_rotation(self.engine, self.renderer.static) if self._per_token else None
+        return learn_rotations(self.engine, self.renderer.static) if self.engine.capabilities.spans else ()

@@ -102,7 +102,7 @@ def compare(previous: Previous, job: Job, source: Source, traced: bool = True) -
         job=job,
         corpus=corpus,
     )
-    return replace(drift, full=_reasons(previous, drift) if drift.due else [])
+    return replace(drift, full=_reasons(previous, drift, source) if drift.due else [])
 
 
 def _avoids(example: Trace, tools: set[str]) -> bool:
@@ -146,7 +146,7 @@ def _others(previous: Previous, job: Job, source: Source) -> dict[str, Change]:
     manifest, inputs, options = previous.manifest, previous.manifest.inputs, job.options
     pairs = {
         "instructions": (manifest.wording.instructions, job.instructions),
-        "engine": (inputs.engine, engine_release(job.engine)),
+        "engine": (inputs.engine, engine_release(source.engine)),
         "left out": (", ".join(inputs.left_out), ", ".join(job.left_out)),
         **{name: (_shown(inputs.options, name), _shown(options, name)) for name in sorted({*inputs.options, *options})},
     }
@@ -167,11 +167,11 @@ def _shown(options: Mapping[str, Json], name: str) -> str:
     return str(options[name]).lower() if name in options else "default"
 
 
-def _reasons(previous: Previous, drift: Drift) -> list[str]:
+def _reasons(previous: Previous, drift: Drift, source: Source) -> list[str]:
     manifest, traces = previous.manifest, len(drift.corpus.traces)
     stored = max(len(manifest.layout.examples), manifest.revision.stored)
     others = set(drift.others) - {"left out"}
-    if drift.job.engine == manifest.fingerprint.engine:  # stored KV does not depend on an engine's release
+    if source.engine == manifest.fingerprint.engine:  # stored KV does not depend on an engine's release
         others.discard("engine")
     found = [f"a change of {name}" for name in drift.others if name in others]
     piled = len({*manifest.revision.changed, *drift.tools})

@@ -14,16 +14,15 @@ from agentx.compiler.corpus import Corpus
 from agentx.compiler.design import Design
 from agentx.compiler.job import Job
 from agentx.compiler.learn import learn
-from agentx.compiler.models import Source
+from agentx.compiler.models import Source, open_for_computing
 from agentx.compiler.style import default_style
 from agentx.compiler.workshop import Workshop
-from agentx.runtime.engines import open_model
+from agentx.runtime.doctor import PROCESS_BYTES
 
 _TRIAL_TOKENS = 32  # a batch about as long as an example
 _TRIAL_EXAMPLES = 300
 # Measured with SmolLM2-360M on the public workloads.
 _TABLE_BYTES = 10_000_000  # selector, prior and drafts
-_PROCESS_BYTES = 130_000_000  # Python, its libraries and the engine's buffers
 _LEARNING = 50  # all learning over that of a selector, for each example
 _MAX_LEARNT = 4000  # examples, past which learning costs little more
 _EXACT_TOKENS = 128  # for each tool, of the exact prefixes that the trial computes
@@ -41,9 +40,10 @@ class Estimate:
 
 def estimate(job: Job, source: Source, progress: Progress) -> Estimate:
     weights, corpus = source.converted(progress), Corpus.of(job.tools, job.traces)
-    with tempfile.TemporaryDirectory() as folder, closing(open_model(job.engine, weights, job.threads)) as model:
+    model = open_for_computing(source.engine, weights, job.threads, job.compute_engine, progress)
+    with tempfile.TemporaryDirectory() as folder, closing(model):
         style = default_style(job.tools, corpus, model.tokenizer, job.list_room(model))
-        workshop = Workshop(job, model, Blob(source.digest, 0), Staging(Path(folder)), progress)
+        workshop = Workshop(job, source.engine, model, Blob(source.digest, 0), Staging(Path(folder)), progress)
         with closing(Design(workshop, corpus, style)) as design:
             static, context = len(design.renderer.static), design.settings.context
             stored, kv_bytes = design.outlook()
@@ -54,7 +54,7 @@ def estimate(job: Job, source: Source, progress: Progress) -> Estimate:
             held = context * design.engine.capabilities.kv_bytes_per_token
     size = weights.stat().st_size
     return Estimate(
-        size + kv_bytes + _TABLE_BYTES, kv_bytes, size + held + _PROCESS_BYTES, round(seconds), static, context
+        size + kv_bytes + _TABLE_BYTES, kv_bytes, size + held + PROCESS_BYTES, round(seconds), static, context
     )
 
 

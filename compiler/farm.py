@@ -14,10 +14,11 @@ from distributed import Client, KilledWorker, WorkerPlugin, get_worker, wait
 
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.manifest import Blob
+from agentx.artifacts.progress import Progress
 from agentx.artifacts.staging import Staging
 from agentx.compiler.journal import Journal
+from agentx.compiler.models import open_for_computing
 from agentx.compiler.precompute import Computed, Piece, Shelf
-from agentx.runtime.engines import open_model
 from agentx.runtime.engines.base import Engine, Model
 
 _log = logging.getLogger("agentx")
@@ -25,16 +26,18 @@ _CONNECT_SECONDS = 10
 _ALONE_SECONDS = 20  # without any worker, after which this machine goes on by itself
 _UNDER_WAY = 64  # pieces, which bounds the memory that results wait in
 
+_Engines = tuple[str, str | None]  # the one that devices run, and any that is chosen to compute
+
 
 class _Station(WorkerPlugin):
     """The scheduler hands it to each worker, also to those that join later."""
 
-    def __init__(self, engine: str, weights: Blob, data: bytes) -> None:
-        self._name, self._weights, self._data = engine, weights, data
+    def __init__(self, engines: _Engines, weights: Blob, data: bytes) -> None:
+        self._engines, self._weights, self._data = engines, weights, data
 
     def setup(self, worker: Any) -> None:
         self._folder, self._turn = Path(tempfile.mkdtemp(dir=worker.local_directory)), threading.Lock()
-        (self._folder / "model.gguf").write_bytes(self._data)
+        (self._folder / "model").write_bytes(self._data)
         self._data, self._threads = b"", worker.state.nthreads
         self._model: Model | None = None
         self._open: tuple[int, Engine, Shelf] | None = None
@@ -49,7 +52,8 @@ class _Station(WorkerPlugin):
     def compute(self, context: int, piece: Piece) -> tuple[Computed, str]:
         """With the engine's build. One piece at a time, on all of the worker's threads."""
         with self._turn:
-            self._model = model = self._model or open_model(self._name, self._folder / "model.gguf", self._threads)
+            (name, chosen), path = self._engines, self._folder / "model"
+            self._model = model = self._model or open_for_computing(name, path, self._threads, chosen, Progress())
             if not self._open or self._open[0] != context:
                 if self._open:
                     self._open[1].close()
@@ -70,12 +74,12 @@ def _compute(station: str, context: int, piece: Piece) -> tuple[Computed, str]:
 class Farm:
     def __init__(self, client: Any, address: str) -> None:
         self._client, self._address, self._name = client, address, f"agentx-{client.id}"
-        self._station: tuple[str, Blob, Path] | None = None
+        self._station: tuple[_Engines, Blob, Path] | None = None
         self._builds: set[str] = set()
         self.sent = self._failed = False
 
-    def use(self, engine: str, weights: Blob, path: Path, build: str) -> None:
-        self._station, self._builds = (engine, weights, path), {build}
+    def use(self, engines: _Engines, weights: Blob, path: Path, build: str) -> None:
+        self._station, self._builds = (engines, weights, path), {build}
 
     def compute(self, context: int, pieces: Sequence[Piece]) -> Iterator[tuple[Piece, Computed]]:
         """Those that it does not give, the caller computes. Dask hands a dead worker's pieces to another."""
@@ -95,9 +99,9 @@ class Farm:
     def _results(self, context: int, pieces: Sequence[Piece]) -> Iterator[tuple[Piece, Computed]]:
         assert self._station
         if not self.sent:
-            engine, weights, path = self._station
+            engines, weights, path = self._station
             self.sent = True
-            self._client.register_plugin(_Station(engine, weights, path.read_bytes()), name=self._name)
+            self._client.register_plugin(_Station(engines, weights, path.read_bytes()), name=self._name)
         waiting, running, seen = list(reversed(pieces)), dict[Any, Piece](), time.monotonic()
         while waiting or running:
             while waiting and len(running) < _UNDER_WAY:

@@ -10,7 +10,7 @@ from agentx.artifacts.errors import InputError
 from agentx.artifacts.progress import Progress
 from agentx.artifacts.records import Tool
 from agentx.compiler.job import Job
-from agentx.compiler.models import DEFAULT_QUANT, Source, locate
+from agentx.compiler.models import DEFAULT_QUANT, Source, locate, quant_for
 from agentx.compiler.recipe import Recipe
 from agentx.compiler.redaction import Redactor
 
@@ -39,11 +39,14 @@ def inherited_job(recipe: Recipe, bundle: Bundle, fallback: Sequence[Tool] = ())
 
 def source_of(recipe: Recipe, bundle: Bundle | None, whole: bool, progress: Progress) -> Source:
     """A `whole` recipe takes only the model, if it names none."""
-    quant = bundle.manifest.inputs.quant if bundle else None
+    own = Source.of(bundle) if bundle else None
     if recipe.model:
-        return locate(recipe.model, recipe.quant, progress, DEFAULT_QUANT if whole or not quant else quant)
-    if not bundle:
+        usual, engine = (own.quant, own.engine) if own and not whole else (None, None)
+        return locate(recipe.model, recipe.quant, progress, usual or DEFAULT_QUANT, recipe.engine or engine)
+    if not own:
         raise InputError("the bundle of --from is damaged, so name the model with --model")
-    if recipe.quant and recipe.quant.lower() != quant:
+    if recipe.engine not in (None, own.engine):
+        raise InputError(f"the bundle's model is for {own.engine}, so --engine {recipe.engine} needs --model")
+    if recipe.quant and quant_for(own.engine, recipe.quant) != own.quant:
         raise InputError(f"--quant {recipe.quant} is not how the bundle's model was converted, so it needs --model")
-    return Source.of(bundle)
+    return own

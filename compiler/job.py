@@ -13,7 +13,7 @@ class Job:
     traces: Sequence[Trace]
     instructions: str
     model: str
-    engine: str = "llama.cpp"
+    compute_engine: str | None = None  # if the user has chosen one
     budget: int | None = None
     context: int | None = None
     threads: int | None = None

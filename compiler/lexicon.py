@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-import gguf
 import numpy as np
 
 from agentx.artifacts.arrays import Array, Arrays
+from agentx.compiler.models.embeddings import Lookup, embeddings_in
 from agentx.runtime.features import FIRST_UNSPACED
 from agentx.runtime.prior.linear import code
 from agentx.runtime.prior.words import CLASS_COUNTS, NO_CLASSES
@@ -32,15 +32,15 @@ class Embeddings:
 
     @property
     def usable(self) -> bool:
-        return self._tensor is not None and len(self.tokens) > 1
+        return self._lookup is not None and len(self.tokens) > 1
 
     def of(self, tokens: Sequence[int]) -> Array:
-        assert self._tensor
-        return np.asarray(gguf.dequantize(self._tensor.data[list(tokens)], self._tensor.tensor_type), np.float32)
+        assert self._lookup
+        return self._lookup(tokens)
 
     @cached_property
-    def _tensor(self) -> gguf.ReaderTensor | None:
-        return next((each for each in gguf.GGUFReader(self._model).tensors if each.name == "token_embd.weight"), None)
+    def _lookup(self) -> Lookup | None:
+        return embeddings_in(self._model)
 
 
 def word_classes(embeddings: Embeddings) -> Arrays:

@@ -28,6 +28,10 @@ from agentx.runtime.live.threads import in_thread
 from agentx.runtime.prefixes import fingerprint
 
 _log = logging.getLogger("agentx")
+_NO_KV = (
+    "%s: llama.cpp cannot write a recurrent state for MLX, so the bundle has no KV. A device computes it on first use, "
+    "and keeps it. To store it, build on a Mac"
+)
 _PLENTY = 4000  # examples, beside which the held-back ones are not worth learning everything again
 
 
@@ -57,8 +61,10 @@ def compile_bundle(workshop: Workshop, corpus: Corpus, source: Source, drift: Dr
         if design.engine.capabilities.kv_layout:
             workshop.staging.reserve(0 if kept else design.size(layout))
             layout, states = stock(design, layout, wanted)
-        else:
-            _log.warning("%s: this kind of model's KV cannot be stored, so each start computes it", job.model)
+        elif design.engine.capabilities.kv_bytes_per_token:
+            _log.warning(_NO_KV, job.model)
+        for lack in design.engine.capabilities.lacks:
+            _log.info("This model does without %s", lack)
         arbiter = equip_arbiter(design, studied.corpus.examples)
         with workshop.progress.stage("Finishing the tables"):
             prior = taught.result()
@@ -67,7 +73,7 @@ def compile_bundle(workshop: Workshop, corpus: Corpus, source: Source, drift: Dr
             version=VERSION,
             inputs=_inputs(design, corpus, source),
             fingerprint=fingerprint(
-                job.engine, workshop.weights.digest, model, design.wording.template, design.engine.capabilities
+                source.engine, workshop.weights.digest, model, design.wording.template, design.engine.capabilities
             ),
             model_name=source.name,
             model=workshop.weights,
@@ -130,7 +136,7 @@ def _inputs(design: Design, corpus: Corpus, source: Source) -> Inputs:
         traces=corpus.digest,
         model=source.digest,
         quant=source.quant,
-        engine=engine_release(job.engine),
+        engine=engine_release(source.engine),
         options=job.options,
         redaction=job.redaction,
         trace_count=len(job.traces),

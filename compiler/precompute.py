@@ -1,6 +1,7 @@
 """The KV of prefixes and single examples, each computed when it is first asked for and written as a blob."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
 from operator import eq
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -13,8 +14,9 @@ from agentx.artifacts.manifest import Blob, Layout, hex_of
 from agentx.artifacts.staging import Staging
 from agentx.compiler.journal import Journal
 from agentx.runtime.drafts.states import unit_states
-from agentx.runtime.engines.base import KV, MAX_STATES, Engine
-from agentx.runtime.prefixes import pack_piece, prefill
+from agentx.runtime.engines.base import MAX_STATES, Engine
+from agentx.runtime.engines.kv import KV
+from agentx.runtime.prefixes import keep_shared, pack_piece
 from agentx.runtime.splicing import Splicer, round_kv
 
 _BATCH = MAX_STATES  # fixed, since the last bits of the KV depend on how tokens are batched
@@ -86,7 +88,7 @@ class Shelf:
             if engine.capabilities.state_width and len(piece.edges) > 1:
                 states.append(unit_states(engine, range(len(batch))))
         kv = engine.save(len(engine.held) - len(tokens), len(engine.held))
-        data = pack_piece(tokens, vars(kv) if piece.bits == 16 else round_kv(kv, piece.bits), self._weights)
+        data = pack_piece(tokens, kv.arrays if piece.bits == 16 else round_kv(kv, piece.bits), self._weights)
         return Computed(data, np.concatenate(states) if states else None)
 
     def states(self, piece: Blob) -> Array | None:
@@ -96,29 +98,27 @@ class Shelf:
     def hold(self, edges: Sequence[Sequence[int]]) -> None:
         """Have the engine hold this path and nothing else."""
         if edges and not self._engine.capabilities.kv_layout:
-            prefill(self._engine, [token for edge in edges for token in edge])
+            path = [token for edge in edges for token in edge]
+            keep_shared(self._engine, [*path, -1])
+            for end in accumulate(map(len, edges)):  # so that recurrent layers have a snapshot behind each
+                self._engine.feed(path[len(self._engine.held) : end])
             return
         pieces = [self.piece(Piece.of(edges[: depth + 1])) for depth in range(len(edges))]
         kept = sum(map(eq, pieces, self._held))  # a piece's KV depends on all before it, so none is equal past a miss
-        self._engine.truncate(sum(map(len, edges[:kept])))
+        self._engine.truncate(length := sum(map(len, edges[:kept])))
+        if len(self._engine.held) < length:  # recurrent layers had no snapshot there
+            self._engine.truncate(kept := 0)
         for tokens, piece in zip(edges[kept:], pieces[kept:], strict=True):
-            arrays = self._arrays(piece)
-            self._engine.load(tokens, KV(arrays["keys"], arrays["values"]))
+            self._engine.load(tokens, KV.of(self._arrays(piece)))
         self._held = pieces
 
     def hold_spliced(self, static: list[int], examples: Sequence[list[int]], layout: Layout) -> None:
-        assert layout.pool and layout.rotation
+        assert layout.pool
         pieces = [self._arrays(self.piece(Piece.of([static, example], layout.pool.bits))) for example in examples]
         self.hold([static])
         if pieces:
-            kv = self._splicer.splice(pieces, layout.rotation)
+            kv = self._splicer.splice(pieces, layout.rotations)
             self._engine.load([token for example in examples for token in example], kv)
-
-    def sample(self) -> KV:
-        """One token's KV, for its shape."""
-        self.hold([])
-        self._engine.feed([0])
-        return self._engine.save(0, 1)
 
     def _find(self, piece: Piece) -> bool:
         """From this build, from an earlier bundle, or from a build that was interrupted."""

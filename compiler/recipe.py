@@ -31,7 +31,8 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     redact_pattern: tuple[str, ...] = ()
     model: str | None = None
     out: str | None = None
-    engine: str = "llama.cpp"
+    engine: str | None = None
+    compute_engine: str | None = None
     quant: str | None = None
     budget: int | str | None = None
     context_size: int | None = None
@@ -64,7 +65,8 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     def check(self) -> None:
         """All that needs no file."""
-        check_engine(self.engine)
+        for engine in filter(None, [self.engine, self.compute_engine]):
+            check_engine(engine)
         if self.bits not in (None, 4, 8):
             raise InputError(f"--bits must be 4 or 8, not {self.bits}")
         if self.quant and self.quant.lower() not in QUANTS:
@@ -83,7 +85,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
             traces=redactor.redact_all(workload.tools, workload.traces) if redactor else workload.traces,
             instructions=read_text(Path(self.instructions)).strip() if self.instructions else "",
             model=self.model or "the bundle's model",
-            engine=self.engine,
+            compute_engine=self.compute_engine,
             budget=None if self.budget is None else parse_size(self.budget),
             context=self.context_size,
             threads=self.threads,

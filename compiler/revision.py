@@ -46,7 +46,8 @@ def revise(previous: Previous, drift: Drift, style: Style) -> Revised | None:
     if max(Counter(text for each in spellings for text in set(openings(each))).values()) > 1:
         return None
     names = {tool.name for tool in tools}
-    retired = tuple(each for each in old.values() if each.tool not in names and each.name in wording.task)
+    static = wording.template.start if wording.syntax.before else wording.task
+    retired = tuple(each for each in old.values() if each.tool not in names and each.name in static)
     changed = tuple(sorted({*before.changed, *drift.tools}))
     notice = _notice(style, drift, spellings, wording.task.split("\n"), changed, retired)
     return Revised(wording, spellings, notice, replace(before, changed=changed, retired=retired))

@@ -35,9 +35,10 @@ def select_prefixes(
     static: int,
     budget: int,
     depth: int,
+    toll: int = 0,
 ) -> Layout:
     """`lengths` has each example's tokens. Beyond the `static` prefix, the trie has at most `budget` tokens in all,
-    and `depth` on any path.
+    and `depth` on any path. Each edge takes `toll` tokens of the budget besides its own.
     """
     clusters = []
     for group, examples in groups:
@@ -45,7 +46,7 @@ def select_prefixes(
         examples = examples or _typical(members, used, vectors, lengths)
         clusters.append(Cluster(tuple(tools[tool].name for tool in group), examples))
     sizes = [int(lengths[list(cluster.examples)].sum()) for cluster in clusters]
-    stored, coverage = grow_trie(wanted_paths(tools, used, clusters), sizes, budget, depth)
+    stored, coverage = grow_trie(wanted_paths(tools, used, clusters), sizes, budget, depth, toll)
     numbers = {path: number for number, path in enumerate([(), *stored])}
     edges = [Prefix(numbers[path[:-1]], path[-1], sizes[path[-1]], None) for path in stored]
     return Layout(tuple(clusters), (Prefix(None, None, static, None), *edges), None, round(coverage, 4))
@@ -59,7 +60,9 @@ def wanted_paths(tools: Sequence[Tool], used: Array, clusters: Sequence[Cluster]
     return paths
 
 
-def grow_trie(paths: Counter[_Path], sizes: Sequence[int], budget: int, depth: int) -> tuple[list[_Path], float]:
+def grow_trie(
+    paths: Counter[_Path], sizes: Sequence[int], budget: int, depth: int, toll: int = 0
+) -> tuple[list[_Path], float]:
     """Greedy coverage. An edge saves its tokens once for each request that passes it, and costs them once,
     so the best edge per byte is the one that the most requests pass."""
     passing: Counter[_Path] = Counter()
@@ -73,8 +76,8 @@ def grow_trie(paths: Counter[_Path], sizes: Sequence[int], budget: int, depth: i
     stored = []
     while frontier:
         path = heapq.heappop(frontier)[1]
-        if sizes[path[-1]] <= budget and sum(sizes[cluster] for cluster in path) <= depth:
-            budget -= sizes[path[-1]]
+        if sizes[path[-1]] + toll <= budget and sum(sizes[cluster] for cluster in path) <= depth:
+            budget -= sizes[path[-1]] + toll
             stored.append(path)
             for child in children.get(path, []):
                 heapq.heappush(frontier, (-passing[child], child))

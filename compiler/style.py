@@ -13,10 +13,13 @@ from agentx.compiler.corpus import MIN_TRACES, Corpus
 from agentx.runtime.engines.base import Tokenizer
 from agentx.runtime.prior.reading import leaves
 from agentx.runtime.quotations import abridge
-from agentx.runtime.spelling import CALLS, WORDS, spell_exactly, spell_in_words
+from agentx.runtime.spelling import CALLS, WORDS, spell_exactly, spell_in_words, spell_natively
 
+NATIVE = "native"
+# A native notation's tool list and frame are those of the chat template.
+OF_NATIVE = {"tool_list": "described", "frame": "chat"}
 CHOICES = {
-    "notation": ("short", "words", "calls"),
+    "notation": ("short", "words", "calls", NATIVE),
     "tool_list": ("names", "described", "rare", "index"),
     "frame": ("terse", "chat"),
     "quotations": ("abridged", "whole"),
@@ -49,7 +52,13 @@ class Style:
             raise InputError(f"--examples must be between 0 and {_MAX_EXAMPLES}, not {self.examples}")
 
     def changed(self, parts: Mapping[str, Any]) -> "Style":
-        return replace(self, **parts)
+        if parts.get("notation") != NATIVE:
+            return replace(self, **parts)
+        if clashing := [name for name, value in OF_NATIVE.items() if parts.get(name, value) != value]:
+            raise InputError(
+                f"--notation native takes that from the chat template, so leave out --{clashing[0].replace('_', '-')}"
+            )
+        return replace(self, **{**parts, **OF_NATIVE})
 
     @property
     def abridged(self) -> bool:
@@ -104,6 +113,8 @@ def word(
 
 
 def spell(style: Style, tools: Sequence[Tool]) -> list[Spelling]:
+    if style.notation == NATIVE:
+        return spell_natively(tools)
     return spell_exactly(tools) if style.notation == "calls" else spell_in_words(tools, short=style.notation == "short")
 
 

@@ -19,6 +19,7 @@ from agentx.runtime.prefixes import fingerprint
 @dataclass(frozen=True)
 class Workshop:
     job: Job
+    engine: str  # that devices run
     model: Model
     weights: Blob
     staging: Staging
@@ -35,7 +36,7 @@ class Workshop:
         earlier = {}
         if self.previous:
             stored, template = self.previous.manifest.fingerprint, self.previous.manifest.wording.template
-            running = fingerprint(self.job.engine, self.weights.digest, self.model, template, engine.capabilities)
+            running = fingerprint(self.engine, self.weights.digest, self.model, template, engine.capabilities)
             # A piece is found by its tokens, so another template voids only those that it changes.
             earlier = self.previous.pieces if replace(running, chat_template=stored.chat_template) == stored else {}
         return Shelf(engine, self.staging, self.weights.digest, self._lasting, earlier, self.hands)

@@ -10,7 +10,7 @@ from agentx.artifacts.records import Call, Json, Tool, expect
 from agentx.artifacts.shipping.signature import Trust
 from agentx.runtime.chat import Chat, Options
 from agentx.runtime.drafts.drafting import DEFAULT_DRAFTERS, check_drafters
-from agentx.runtime.engines import open_model
+from agentx.runtime.engines import Opener, open_model
 from agentx.runtime.lists import Lists, Values
 from agentx.runtime.live.toolbox import Functions, Toolbox
 from agentx.runtime.planner import Planner
@@ -41,6 +41,7 @@ def open_planner(
     values: Values | None = None,
     tools: Sequence[Tool] | None = None,
     before: Planner | None = None,
+    opener: Opener = open_model,
 ) -> Planner:
     """The model of a planner from `before` is shared, if it is the same."""
     check_text([expect(context, str, "the device's text")], "the device's text")
@@ -55,7 +56,7 @@ def open_planner(
     if before and old and (old.model, old.fingerprint.engine) == (manifest.model, manifest.fingerprint.engine):
         model = before.model
     else:
-        model = open_model(manifest.fingerprint.engine, bundle.path(manifest.model), threads)
+        model = opener(manifest.fingerprint.engine, bundle.path(manifest.model), threads)
     planner = Planner(bundle, model, context_size, max_tokens, DEFAULT_DRAFTERS if drafters is None else drafters)
     if tools is not None:
         planner.usual = planner.toolsets.in_place(tools, manifest.inputs.left_out)

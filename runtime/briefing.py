@@ -46,7 +46,7 @@ class Briefer:
     ) -> None:
         self._knowledge, self._settings, self._renderer = knowledge, settings, renderer
         self._model, self._tables, self.prior = model, tables, knowledge.prior
-        self._cuts = Cuts(model.tokenizer)
+        self._cuts = Cuts(renderer.plan_tokenizer)
         self.notice = renderer.card(layout.notice.text) if layout.notice else []
         self.weaver = PromptWeaver(layout, settings, knowledge.tools, renderer, knowledge.examples)
 
@@ -89,7 +89,7 @@ class Briefer:
             steering = Steering(votes, self._settings.model_weight, self._settings.doubt)
         drafters: dict[str, Callable[[], Drafter]] = {
             "suffix": lambda: SuffixDrafter(self._tables, nearness),
-            "copy": lambda: CopyDrafter(shown, tokenizer),
+            "copy": lambda: CopyDrafter(shown, renderer.plan_tokenizer),
             "trigram": lambda: TrigramDrafter(prompt.tokens[len(renderer.static) :], self._model.facts.stops),
         }
         return Brief(prompt, strands, steering, drafters)

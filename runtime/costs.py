@@ -51,8 +51,7 @@ def cost_curves(model: Model, weights: str, held: int, fill: Callable[[Engine], 
     curves = []
     for mode in model.modes:
         with closing(model.engine(held + 2 * _SIZES[-1], mode)) as engine:
-            if engine.capabilities.rollback:
-                fill(engine)
+            fill(engine)
             curves.append(CostCurve(mode, _SIZES, _measure(engine)))
     if not remember(entry, msgspec.json.encode(curves)):
         _log.warning("cannot write to %s, so every start measures this machine again. Set AGENTX_CACHE", entry.parent)

@@ -67,7 +67,7 @@ def _compile(tool: Tool, spelling: Spelling, syntax: Syntax) -> tuple[str, "_Rul
     top = flatten(signature.schema, signature.schema)
     rules.note(top, branches=True)
     if spelling.form == "object":
-        arguments = rules.object(top)
+        arguments = rules.object(top if signature.open else top | {"additionalProperties": False})
     else:
         members = [
             (f"{literal(word + '=') if spelling.form == 'named' else ''} {rules.value(signature.properties[key])}", key)
@@ -78,7 +78,8 @@ def _compile(tool: Tool, spelling: Spelling, syntax: Syntax) -> tuple[str, "_Rul
     if spelling.form == "named" and not signature.required:
         endings.append(literal(syntax.empty) or '""')
     endings = endings or [literal(syntax.empty)]  # of a schema that nothing fits
-    return rules.add(" | ".join(f"{literal(spelling.name)} {ending}" for ending in endings)), rules
+    head = f"{literal(syntax.before)} {literal(spelling.name)}".lstrip()
+    return rules.add(" | ".join(f"{head} {ending}" for ending in endings)), rules
 
 
 def literal(text: str) -> str:

@@ -26,8 +26,9 @@ Fence = Callable[[bytes, bytes], bool]  # whether a piece may follow a text, by 
 class Vocabulary:
     """A tokenizer as llguidance wants it. It takes a moment to set up, so grammars share one."""
 
-    def __init__(self, tokenizer: Tokenizer, stops: frozenset[int]) -> None:
-        self.pieces, self.stops = tokenizer.pieces, sorted(stops)
+    def __init__(self, tokenizer: Tokenizer, stops: frozenset[int], lines: int = 1) -> None:
+        """A call takes so many `lines`."""
+        self.pieces, self.stops, self.lines = tokenizer.pieces, sorted(stops), lines
         self.guide = llguidance.LLTokenizer(llguidance.TokenizerWrapper(_Adapter(tokenizer, self.stops[0])))
 
 
@@ -152,7 +153,7 @@ class Cursor:
         line = text.rpartition(b"\n")[2]
         if b"$" not in line:
             return False
-        earlier = self._earlier + text.count(b"\n")
+        earlier = self._earlier + text.count(b"\n") // self._vocabulary.lines
         return any(int(number or 1) > earlier for number in _REFERENCES.findall(STRINGS.sub(b"", line)))
 
     def _is_inside(self, token: int) -> bool:

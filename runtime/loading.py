@@ -15,7 +15,7 @@ class Loader:
     def __init__(
         self, store: PrefixStore, layout: Layout, notice: list[int], running: Fingerprint, context: int
     ) -> None:
-        self._store, self._rotation = store, layout.rotation if running.kv_layout else None
+        self._store, self._rotations = store, layout.rotations if running.kv_layout else ()
         self._notice = notice, layout.notice.kv if layout.notice else None
         self.strands = Strands(store, context)
 
@@ -26,7 +26,7 @@ class Loader:
         if again and cache and store.placed == (exact, start):
             keep_shared(engine, prompt.tokens)
             return len(engine.held)
-        strands = brief.strands if self._rotation and not exact else ()
+        strands = brief.strands if self._rotations and not exact else ()
         splice, cached = bool(prompt.spliced) and not exact, 0
         if cache:
             own = [self.strand(engine, each, each == facts) for each in strands]
@@ -40,14 +40,14 @@ class Loader:
             cached += store.splice(engine, prompt.spliced, cache)
         for tokens, (strand, known) in zip(brief.strands, filter(None, own), strict=False):
             engine.feed(prompt.tokens[len(engine.held) : prompt.strands.start])
-            store.insert(engine, tokens, strand.moved(len(engine.held), self._rotation))
+            store.insert(engine, tokens, strand.moved(len(engine.held), self._rotations))
             cached += known
         store.placed = exact, start
         return cached
 
     def strand(self, engine: Engine, tokens: list[int], lasting: bool = False) -> tuple[Strand, int] | None:
         """Behind the static prefix. None where KV cannot be moved, so that prompts prefill it."""
-        if not self._rotation:
+        if not self._rotations:
             return None
         notice, blob = self._notice
         stored = (True, blob) if tokens == notice else (lasting, None)

@@ -2,10 +2,16 @@
 
 import os
 import platform
+import re
 import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+
+# Those that matter to an engine, as Linux and macOS name them.
+_FEATURES = re.compile(
+    r"sse4_2|avx2?|fma|f16c|avx512(f|_vnni|_bf16)|avx_vnni|amx_int8|asimd(dp|hp)?|i8mm|bf16|sve2?|sme2?|dotprod|fp16"
+)
 
 
 def usable_cores(sysfs: Path = Path("/sys")) -> int:
@@ -19,11 +25,28 @@ def usable_cores(sysfs: Path = Path("/sys")) -> int:
     topology = "devices/system/cpu/cpu{}/topology/thread_siblings_list"
     cores = len({_read(sysfs / topology.format(cpu)) or cpu for cpu in os.sched_getaffinity(0)})
     groups = sysfs / "fs/cgroup"
-    own = groups / _read(Path("/proc/self/cgroup")).rpartition("::/")[2]
-    quotas = [_read(folder / "cpu.max").split() for folder in (own, *own.parents) if folder.is_relative_to(groups)]
+    quotas = [_read(folder / "cpu.max").split() for folder in _own_groups(groups)]
     quotas.append([_read(groups / "cpu/cpu.cfs_quota_us"), _read(groups / "cpu/cpu.cfs_period_us")])
     limits = [int(quota[0]) // int(quota[1]) for quota in quotas if len(quota) == 2 and all(map(str.isdigit, quota))]
     return max(1, min([cores, *limits]))
+
+
+def usable_memory(sysfs: Path = Path("/sys")) -> int | None:
+    """In bytes: the machine's, or its container's limit."""
+    groups = sysfs / "fs/cgroup"
+    files = [*(folder / "memory.max" for folder in _own_groups(groups)), groups / "memory/memory.limit_in_bytes"]
+    limits = [int(text) for text in map(_read, files) if text.isdigit()]
+    with suppress(ValueError, OSError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    return min(limits, default=None)
+
+
+def features() -> list[str]:
+    if sys.platform == "darwin":
+        named = re.findall(r"(?:FEAT_|optional\.)(\w+): 1$", _sysctl("hw.optional", values_only=False), re.MULTILINE)
+    else:
+        named = " ".join(re.findall(r"^(?:flags|Features)\s*:(.*)", _read(Path("/proc/cpuinfo")), re.MULTILINE)).split()
+    return sorted({name.lower() for name in named if _FEATURES.fullmatch(name.lower())})
 
 
 def processor() -> str:
@@ -35,11 +58,18 @@ def processor() -> str:
     return f"{fields.get('model name', platform.machine())} ({details})"
 
 
+def _own_groups(groups: Path) -> list[Path]:
+    own = groups / _read(Path("/proc/self/cgroup")).rpartition("::/")[2]
+    return [folder for folder in (own, *own.parents) if folder.is_relative_to(groups)]
+
+
 def _read(path: Path) -> str:
     with suppress(OSError):
         return path.read_text().strip()
     return ""
 
 
-def _sysctl(name: str) -> str:
-    return subprocess.run(["/usr/sbin/sysctl", "-n", name], capture_output=True, text=True).stdout.strip()
+def _sysctl(name: str, values_only: bool = True) -> str:
+    return subprocess.run(
+        ["/usr/sbin/sysctl", *["-n"] * values_only, name], capture_output=True, text=True
+    ).stdout.strip()

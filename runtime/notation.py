@@ -1,4 +1,4 @@
-"""Plans as the model reads and writes them: one call a line, values in JSON, references without quotes."""
+"""Plans as the model reads and writes them: calls on lines of their own, JSON values, references without quotes."""
 
 import json
 import math
@@ -28,7 +28,19 @@ class Notation:
     def parse(self, text: str, earlier: int = 0) -> tuple[Call, ...]:
         if text == self.syntax.nothing:
             return ()
-        return tuple(self.call(line, before) for before, line in enumerate(text.split("\n"), earlier))
+        return tuple(self.call(line, before) for before, line in enumerate(self.split(text), earlier))
+
+    def split(self, text: str) -> list[str]:
+        """Each call's text, which this class calls its line."""
+        lines, each = text.split("\n"), self.syntax.lines
+        return ["\n".join(lines[at : at + each]) for at in range(0, len(lines), each)]
+
+    def last_start(self, text: bytes) -> int:
+        """Where the call begins that a text ends in."""
+        return len(text) - len(text.split(b"\n", text.count(b"\n") // self.syntax.lines * self.syntax.lines)[-1])
+
+    def head(self, tool: str) -> str:
+        return self.syntax.before + self.spellings[tool].name
 
     def line(self, call: Call, earlier: int) -> str:
         spelling, schema, syntax = self.spellings[call.name], self._schemas[call.name], self.syntax
@@ -41,21 +53,23 @@ class Notation:
             parts = [write_value(arguments[key]) for key in spelling.keys if key in arguments]
         else:
             parts = [f"{word}={write_value(arguments[key])}" for key, word in spelling.keys.items() if key in arguments]
-        return spelling.name + (syntax.open + syntax.comma.join(parts) + syntax.close if parts else syntax.empty)
+        rest = syntax.open + syntax.comma.join(parts) + syntax.close if parts else syntax.empty
+        return self.head(call.name) + rest
 
     def opening(self, call: Call, key: str, earlier: int) -> str:
         """A line up to the last word before the value of `key`. `call` has the arguments before that one."""
         spelling = self.spellings[call.name]
-        if spelling.form == "object" or key not in spelling.keys or (spelling.form == "bare" and not call.arguments):
-            return spelling.name
+        if key not in spelling.keys or (spelling.form == "bare" and not call.arguments):
+            return self.head(call.name)
         line = self.line(Call(call.name, call.arguments | {key: None}), earlier)
-        return line.removesuffix(f"{'=' if spelling.form == 'named' else self.syntax.comma}null{self.syntax.close}")
+        value = {"named": "=null", "bare": f"{self.syntax.comma}null", "object": '": null}'}[spelling.form]
+        return line.removesuffix(end) if line.endswith(end := value + self.syntax.close) else self.head(call.name)
 
     def call(self, line: str, earlier: int) -> Call:
         for spelling in self.spellings.values():
-            if line.startswith(spelling.name):
+            if line.startswith(head := self.syntax.before + spelling.name):
                 with suppress(ValueError, RecursionError):
-                    arguments = self._arguments(line.removeprefix(spelling.name), spelling)
+                    arguments = self._arguments(line.removeprefix(head), spelling)
                     if any(found.call > earlier for found in references.references(arguments)):
                         raise PlanError(f"call {earlier + 1} uses the result of a call that does not come before it")
                     return Call(spelling.tool, references.encode(arguments, earlier))
@@ -63,9 +77,10 @@ class Notation:
 
     def awaited(self, start: str) -> tuple[str, str] | None:
         """The tool and the argument of a string that follows the start of a line, as its value or in its array."""
+        before = self.syntax.before.rpartition("\n")[2]
         for spelling in self.spellings.values():
-            for value in ('""', '""]') if start.startswith(spelling.name) else ():
-                text = start.removeprefix(spelling.name) + value + "}" * (spelling.form == "object") + self.syntax.close
+            for value in ('""', '""]') if start.startswith(head := before + spelling.name) else ():
+                text = start.removeprefix(head) + value + "}" * (spelling.form == "object") + self.syntax.close
                 with suppress(ValueError, RecursionError):
                     return spelling.tool, [*self._arguments(text, spelling, whole=False)][-1]
         return None

@@ -72,7 +72,11 @@ class Planner:
         notation = Notation(wording.syntax, [fragment.spelling for fragment in bundle.fragments], bundle.tools)
         self.renderer = Renderer(model.tokenizer, wording, notation)
         self.vocabulary = Vocabulary(model.tokenizer, model.facts.stops)
-        self.toolsets = Toolsets(bundle.tools, bundle.fragments, self.renderer, self.vocabulary)
+        native = wording.syntax.before and Vocabulary(
+            self.renderer.plan_tokenizer, model.facts.stops, wording.syntax.lines
+        )
+        self._plan_vocabulary = native or self.vocabulary
+        self.toolsets = Toolsets(bundle.tools, bundle.fragments, self.renderer, self._plan_vocabulary)
         self.usual = self.toolsets.own  # for plans whose terms name none
         self.facts = Facts("", Lists({}, ()), self.renderer, model.tokenizer)
         self.knowledge, self._tables = Knowledge.of(bundle), bundle.arrays(manifest.drafts)
@@ -98,7 +102,7 @@ class Planner:
         prompt, cached, decoded, restored = write(request, None)
         calls = renderer.read(decoded.text, request)
         if fault := toolset.checker.diagnose(calls, made):
-            grammar, first = Grammar(self.vocabulary, amended_rules(calls, fault, toolset)), decoded
+            grammar, first = Grammar(self._plan_vocabulary, amended_rules(calls, fault, toolset)), decoded
             with suppress(PlanError):  # the first one's fault says more
                 prompt, cached, decoded, _ = write(amended_request(request, fault), grammar)
                 steps, confidence = first.steps + decoded.steps, min(first.confidence, decoded.confidence)
@@ -123,11 +127,11 @@ class Planner:
         if tokens := self.renderer.history(history):
             self._loader.strand(self.engine, tokens)
 
-    def new_drafting(self, drafters: Collection[str] = DEFAULT_DRAFTERS) -> Drafting | None:
-        """With no memory of earlier requests. None where the engine cannot take a wrong guess back."""
+    def new_drafting(self, drafters: Collection[str] = DEFAULT_DRAFTERS) -> Drafting:
+        """With no memory of earlier requests."""
         capabilities, shards = self.engine.capabilities, self.bundle.manifest.states if "hidden" in drafters else ()
         stored = joined_states(list(map(self.bundle.arrays, shards)))
-        return Drafting(self._tables, stored, self.curve, capabilities, drafters) if capabilities.rollback else None
+        return Drafting(self._tables, stored, self.curve, capabilities, drafters)
 
     def sibling(self) -> "Planner":
         """Another with the same engine and `drafting`, and caches of its own. `hold` hands the engine over."""
@@ -187,10 +191,11 @@ class Planner:
         fences = [each.admits for each in (narrowing, Paths(terms.made) if terms.made else None) if each]
         cursor = (grammar or toolset.grammar).start(len(terms.made), fences)
         steering, limit = replace(brief.steering, sampling=terms.sampling), terms.max_tokens or self.max_tokens
-        until = (lambda at: b"\n" in at.text) if terms.single else None
+        notation = toolset.renderer.notation
+        until = (lambda at: notation.last_start(at.text) > 0) if terms.single else None
         decoded = decode(self.engine, brief.prompt.tokens, cursor, limit, speculation, steering, until)
         if terms.single:
-            decoded = replace(decoded, text=decoded.text.partition("\n")[0])
+            decoded = replace(decoded, text=notation.split(decoded.text)[0])
         return brief.prompt.tokens, cached, decoded, restored
 
     def _forget(self) -> None:

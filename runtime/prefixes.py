@@ -14,7 +14,8 @@ from agentx.artifacts.bundle import Bundle
 from agentx.artifacts.cache import cache_path, digest_of, remember
 from agentx.artifacts.errors import BundleError
 from agentx.artifacts.manifest import Blob, Fingerprint, Template
-from agentx.runtime.engines.base import KV, Capabilities, Engine, Model
+from agentx.runtime.engines.base import Capabilities, Engine, Model
+from agentx.runtime.engines.kv import KV
 from agentx.runtime.splicing import Splicer, round_kv
 from agentx.runtime.weaver import PromptWeaver
 
@@ -58,10 +59,16 @@ class PrefixStore:
         self._in_memory: dict[Path, Arrays] = {}
         self._exact = sys.maxsize  # the engine's tokens from here on may be spliced, so no other prompt can share them
         self.placed: object = None  # what the owner notes of the engine's tokens, until another prompt is restored
-        self._warned, self._splicer = False, Splicer()
-        stored = bundle.manifest.fingerprint
+        stored, self._splicer = bundle.manifest.fingerprint, Splicer()
+        self._warned = not stored.kv_layout  # of a bundle that was built without KV, there is nothing to say
         names = [name for name in stored.__struct_fields__ if getattr(stored, name) != getattr(running, name)]
         self.misfits = [name.replace("_", " ") for name in names]
+
+    @property
+    def why_unused(self) -> str:
+        """Of the bundle's KV."""
+        stores = self._bundle.manifest.fingerprint.kv_layout
+        return ", ".join(f"other {name}" for name in self.misfits if stores) or "it has none"
 
     def restore(self, engine: Engine, path: Sequence[int], tokens: Sequence[int]) -> int:
         """Keep what the engine holds of the prompt and load the rest of `path`. Gives the tokens not prefilled."""
@@ -76,19 +83,19 @@ class PrefixStore:
         self._exact, self.placed = sys.maxsize, None
         keep_shared(engine, tokens)
         cached, start = len(engine.held), 0
-        edges = [edge for _, edge in path] if self._running.kv_layout else []
-        for depth, edge in enumerate(edges):
+        edges, layout = [edge for _, edge in path], self._running.kv_layout
+        for depth, (blob, edge) in enumerate(path):
             held, end = len(engine.held), start + len(edge)
             stop = min(end, len(tokens) - 1)
             if held < stop:
-                if arrays := self._find(path[depth][0], edges[: depth + 1]):
-                    kv = KV(arrays["keys"], arrays["values"])
-                    engine.load(tokens[held:stop], kv.span(held - start, stop - start))
+                loads = engine.capabilities.spans or (layout and stop == end)
+                if loads and (arrays := self._find(blob, edges[: depth + 1])):
+                    engine.load(tokens[held:stop], KV.of(arrays).span(held - start, stop - start))
                     cached += stop - held
                 else:
                     engine.feed(tokens[held:stop])
-                    if stop == end:
-                        self._keep(edges[: depth + 1], vars(engine.save(start, end)))
+                    if layout and stop == end:
+                        self._keep(edges[: depth + 1], engine.save(start, end).arrays)
             start = end
         return cached
 
@@ -97,8 +104,8 @@ class PrefixStore:
 
         Without `cache`, each is computed as the build did it, so that the plan stays the same.
         """
-        pool, rotation, static = self._layout.pool, self._layout.rotation, self._weaver.edge(0)
-        if not (pool and rotation and places and self._running.kv_layout):
+        pool, rotations, static = self._layout.pool, self._layout.rotations, self._weaver.edge(0)
+        if not (pool and rotations and places and self._running.kv_layout):
             return 0
         pieces, cached, examples = [], 0, [self._weaver.pooled(place) for place in places]
         for place, tokens in zip(places, examples, strict=True):
@@ -115,7 +122,7 @@ class PrefixStore:
                     self._keep([static, tokens], arrays, pool.bits)
             pieces.append(arrays)
         engine.truncate(len(static))
-        self.insert(engine, [token for tokens in examples for token in tokens], self._splicer.splice(pieces, rotation))
+        self.insert(engine, [token for tokens in examples for token in tokens], self._splicer.splice(pieces, rotations))
         return cached
 
     def insert(self, engine: Engine, tokens: Sequence[int], kv: KV) -> None:
@@ -152,7 +159,7 @@ class PrefixStore:
                 "%s: the stored KV does not fit this engine (%s), so it is computed here as needed. "
                 "Build the bundle again with this release to avoid that",
                 self._bundle.root,
-                ", ".join(f"other {name}" for name in self.misfits),
+                self.why_unused,
             )
         return None
 

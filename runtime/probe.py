@@ -3,12 +3,11 @@
 import logging
 from contextlib import closing
 
-import numpy as np
-
 from agentx.artifacts.bundle import Bundle
 from agentx.artifacts.errors import AgentxError, PlanError, RefusedError
 from agentx.artifacts.records import Trace
 from agentx.runtime.engines import open_model
+from agentx.runtime.engines.kv import KV
 from agentx.runtime.planner import Planner
 
 _log = logging.getLogger("agentx")
@@ -23,10 +22,10 @@ def probe(bundle: Bundle, require_kv: bool, threads: int | None) -> None:
         with closing(open_model(manifest.fingerprint.engine, bundle.path(manifest.model), threads)) as model:
             planner = Planner(bundle, model)
             if (gap := kv_gap(planner)) is None and require_kv:
-                cause = ", ".join(f"other {name}" for name in planner.store.misfits) or "it has none"
-                raise RefusedError(f"this engine cannot load its KV ({cause}), and --require-kv is given")
-            if gap is not None and not gap < _TOLERANCE:
-                raise RefusedError(f"this engine computes other KV than the bundle has, by {gap:.0%}")
+                raise RefusedError(
+                    f"this engine cannot load its KV ({planner.store.why_unused}), and --require-kv is given"
+                )
+            check_kv(gap or 0.0)
             try_request(planner)
     except AgentxError as error:
         raise RefusedError(str(error)) from None
@@ -41,9 +40,12 @@ def kv_gap(planner: Planner) -> float | None:
     engine.feed(tokens[:_TOKENS])
     own, count = engine.save(0, len(engine.held)), len(engine.held)
     engine.truncate(0)
-    pairs = [(stored["keys"][:, :count], own.keys), (stored["values"][:, :, :count], own.values)]
-    floats = [(first.astype(np.float32), second.astype(np.float32)) for first, second in pairs]
-    return float(np.max([np.linalg.norm(first - second) / np.linalg.norm(second) for first, second in floats]))
+    return KV.of(stored).span(0, count).gap(own)
+
+
+def check_kv(gap: float) -> None:
+    if not gap < _TOLERANCE:
+        raise RefusedError(f"this engine computes other KV than the bundle has, by {gap:.0%}")
 
 
 def try_request(planner: Planner) -> None:

@@ -9,6 +9,7 @@ from agentx.artifacts.records import Call, Trace, Turn
 from agentx.runtime.engines.base import Tokenizer
 from agentx.runtime.notation import Notation
 from agentx.runtime.quotations import Abridgement, abridge
+from agentx.runtime.tags import plan_tokenizer
 
 _CUT = " [cut]"
 _CHARACTERS_A_TOKEN = 16  # at most, but for odd texts
@@ -19,7 +20,7 @@ class Renderer:
 
     def __init__(self, tokenizer: Tokenizer, wording: Wording, notation: Notation) -> None:
         self.notation, self._text, self._abridged = notation, tokenizer.text, wording.abridged
-        self._tokenizer = tokenizer
+        self._tokenizer, self.plan_tokenizer = tokenizer, plan_tokenizer(tokenizer, wording.syntax)
         template, markup = wording.template, tokenizer.markup
         self._assistant, self._user = markup(template.assistant), markup(template.user)
         self._reply = markup(template.reply)
@@ -40,7 +41,7 @@ class Renderer:
         return self._question(trace) + self._reply
 
     def plan(self, trace: Trace) -> list[int]:
-        return self._text(self.notation.render(self.shown(trace).calls))
+        return self.plan_tokenizer.text(self.notation.render(self.shown(trace).calls))
 
     def plan_span(self, trace: Trace) -> range:
         """Where the plan's tokens lie among the example's."""
@@ -58,7 +59,8 @@ class Renderer:
         for earlier, (shown, call) in enumerate(zip(self.shown(request).calls, request.calls, strict=True)):
             result = "done" if call.result is None else json.dumps(call.result, ensure_ascii=False)
             known = call.name in self.notation.spellings
-            tokens += self._text(self.notation.line(shown, earlier) if known else call.name) + self._user
+            line = self.plan_tokenizer.text(self.notation.line(shown, earlier)) if known else self._text(call.name)
+            tokens += line + self._user
             tokens += self._text(f"${earlier + 1} = {cut(result, room, self._tokenizer)}") + self._reply
         return tokens
 

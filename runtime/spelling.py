@@ -32,6 +32,13 @@ def spell_exactly(tools: Sequence[Tool]) -> list[Spelling]:
     return spellings
 
 
+def spell_natively(tools: Sequence[Tool]) -> list[Spelling]:
+    """The syntax has any quotes around a name."""
+    keys = [{key: _exact(key) for key in Signature.of(tool).properties} for tool in tools]
+    names = [json.dumps(tool.name, ensure_ascii=False)[1:-1] for tool in tools]
+    return [Spelling(tool.name, name, "object", own) for tool, name, own in zip(tools, names, keys, strict=True)]
+
+
 def spell_in_words(tools: Sequence[Tool], short: bool = False) -> list[Spelling]:
     """Names as lower-case words, which take fewer tokens, and no key for a tool's only argument.
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from agentx.artifacts.arrays import Array, Arrays
 from agentx.artifacts.manifest import Rotation
-from agentx.runtime.engines.base import KV
+from agentx.runtime.engines.kv import KV
 
 _GROUP = 64  # values of one token that share a scale: a head of most models
 
@@ -36,7 +36,7 @@ class Splicer:
     def __init__(self) -> None:
         self._room = np.empty(0, np.float32)
 
-    def splice(self, pieces: Sequence[Arrays], rotation: Rotation) -> KV:
+    def splice(self, pieces: Sequence[Arrays], rotations: Sequence[Rotation]) -> KV:
         """The pieces one after another, as float32 and valid until the next call. The first stays where it was."""
         (layers, _, width), groups = pieces[0]["key_lows"].shape, pieces[0]["value_lows"].shape[1]
         # Tokens are the values' last axis, so these are joined first: numpy is slow on short rows.
@@ -51,19 +51,20 @@ class Splicer:
         for piece in pieces:
             own = keys[:, start : start + len(piece["tokens"])]
             _unround(_codes(piece, "key").reshape(own.shape), piece["key_steps"], piece["key_lows"], own)
-            rotate(own, rotation, start)
+            rotate(own, rotations, start)
             start += own.shape[1]
         return KV(keys, values.reshape(layers, -1, tokens))
 
 
-def rotate(keys: Array, rotation: Rotation, shift: int) -> Array:
+def rotate(keys: Array, rotations: Sequence[Rotation], shift: int) -> Array:
     """Moves float32 keys by `shift` positions, in place."""
-    if shift:
+    for rotation in rotations if shift else ():
+        own = keys[slice(*rotation.rows), :, rotation.channel : rotation.channel + 2 * len(rotation.angles)]
         turns = np.exp(1j * shift * np.array(rotation.angles)).astype(np.complex64)
         if rotation.stride == 1:
-            keys.view(np.complex64)[...] *= turns
+            own.view(np.complex64)[...] *= turns
         else:
-            pairs = keys.reshape(*keys.shape[:-1], -1, 2, rotation.stride)
+            pairs = own.reshape(*own.shape[:-1], -1, 2, rotation.stride)
             turned = (pairs[..., 0, :] + 1j * pairs[..., 1, :]) * turns.reshape(-1, rotation.stride)
             pairs[..., 0, :], pairs[..., 1, :] = turned.real, turned.imag
     return keys

@@ -11,7 +11,8 @@ import numpy as np
 
 from agentx.artifacts.arrays import Array
 from agentx.artifacts.manifest import Blob, Rotation
-from agentx.runtime.engines.base import KV, Engine
+from agentx.runtime.engines.base import Engine
+from agentx.runtime.engines.kv import KV
 from agentx.runtime.prefixes import Edge, PrefixStore
 from agentx.runtime.splicing import rotate
 
@@ -25,11 +26,10 @@ class Strand:
     tokens: Array  # those of its prefix, then its own
     kv: KV  # of its own
 
-    def moved(self, position: int, rotation: Rotation | None) -> KV:
+    def moved(self, position: int, rotations: Sequence[Rotation]) -> KV:
         if position == self.origin:
             return self.kv
-        assert rotation
-        return KV(rotate(self.kv.keys.astype(np.float32), rotation, position - self.origin), self.kv.values)
+        return KV(rotate(self.kv.keys.astype(np.float32), rotations, position - self.origin), self.kv.values)
 
 
 class Strands:

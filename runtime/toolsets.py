@@ -20,7 +20,7 @@ from agentx.runtime.grammar import Grammar, Vocabulary, plan_rules
 from agentx.runtime.memo import Memo
 from agentx.runtime.notation import Notation
 from agentx.runtime.prompts import Renderer
-from agentx.runtime.spelling import CALLS, openings, spell_exactly, spell_in_words
+from agentx.runtime.spelling import CALLS, openings, spell_exactly, spell_in_words, spell_natively
 from agentx.runtime.stand_ins import stand_ins
 
 _log = logging.getLogger("agentx")
@@ -130,6 +130,8 @@ class Toolsets:
 
     def _spell(self, tool: Tool, taken: set[str]) -> Spelling:
         """A changed tool keeps its name. A new one gets the plainest that cannot be mistaken for another's line."""
+        if self._syntax.before:
+            return spell_natively([tool])[0]
         exact = spell_exactly([tool])[0]
         spelling = exact if self._syntax == CALLS else spell_in_words([tool])[0]
         if tool.name in self._stored:

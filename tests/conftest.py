@@ -5,11 +5,14 @@ import sys
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import product
+from pathlib import Path
 from threading import Thread
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+import families
 import registries
 import tiny
 import workloads
@@ -18,7 +21,8 @@ from agentx.cli.main import main
 from agentx.compiler import build, models
 from agentx.runtime import load
 from agentx.runtime.agent import open_planner
-from agentx.runtime.engines import open_model
+from agentx.runtime.engines import ENGINES, open_model
+from agentx.runtime.engines.base import Model
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=80, suppress_health_check=list(HealthCheck)
@@ -44,13 +48,31 @@ def checkpoint(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def gguf(checkpoint):
-    return models.locate(str(checkpoint), "f16", Progress()).converted(Progress())
+    return models.locate(str(checkpoint), "f16", Progress(), engine="llama.cpp").converted(Progress())
 
 
 @pytest.fixture(scope="session")
 def model(gguf):
     with closing(open_model("llama.cpp", gguf, threads=1)) as opened:
         yield opened
+
+
+@dataclass
+class Kin:
+    engine: str
+    family: str
+    checkpoint: Path
+    model: Model
+
+
+@pytest.fixture(scope="session", params=product(ENGINES, families.FAMILIES), ids="-".join)
+def kin(request, tmp_path_factory):
+    """Each family on each engine."""
+    engine, family = request.param
+    folder = families.checkpoint(tmp_path_factory.mktemp("models") / family, family)
+    path = models.locate(str(folder), "f16", Progress(), engine=engine).converted(Progress())
+    with closing(open_model(engine, path, threads=1)) as opened:
+        yield Kin(engine, family, folder, opened)
 
 
 @pytest.fixture(scope="session")
@@ -69,12 +91,19 @@ def spliced(tmp_path_factory, home, gguf):
     return build(**home, model=gguf, out=tmp_path_factory.mktemp("bundles") / "home.bundle", exact=False, threads=1)
 
 
+@pytest.fixture(scope="session")
+def for_mlx(tmp_path_factory, home, checkpoint):
+    """With 4-bit weights, and KV that llama.cpp computed."""
+    out = tmp_path_factory.mktemp("bundles") / "mlx.bundle"
+    return build(**home, model=checkpoint, out=out, engine="mlx", compute_engine="llama.cpp", exact=False, threads=1)
+
+
 @pytest.fixture
 def copy(bundle, tmp_path):
     return shutil.copytree(bundle, tmp_path / "copy.bundle")
 
 
-@pytest.fixture(scope="session", params=["bundle", "spliced"])
+@pytest.fixture(scope="session", params=["bundle", "spliced", "for_mlx"])
 def agent(request):
     with load(request.getfixturevalue(request.param), threads=1) as loaded:
         yield loaded

@@ -10,7 +10,6 @@ from agentx.compiler.report import check_page, save_page
 COLUMNS = ("", "accuracy", "mean s", "p50", "p95", "worst", "speed", "tokens a step", "won", "lost", "errors")
 _COLOURS = {"prefill": "#3f6fb5", "decode": "#e08a2e", "floor": "#8a9099"}
 _LEGEND = {"prefill": "reading the prompt", "decode": "writing the plan", "floor": "both in one batch"}
-_NAMES = {"peer": "llama-server"}
 _WIDTH, _LEFT, _BAR, _TOP, _STEP = 760, 120, 400, 62, 28
 _STYLE = (
     "body{font:15px/1.5 system-ui,sans-serif;max-width:60em;margin:2em auto;padding:0 1em;color:#1f2328}"
@@ -55,7 +54,8 @@ def chart(result: Benchmark) -> str:
             f"{row.speedup:.1f}\u00d7",
             _number(row.accuracy, ".0%") and f"{row.accuracy:.0%} right",
         ]
-        parts.append(_text(_LEFT - 8, top + 15, _NAMES.get(name, name)[-16:], f'text-anchor="end" {weight}'))
+        label = name if name != "peer" else "mlx-lm" if result.modes[name] == "mlx-lm" else "llama-server"
+        parts.append(_text(_LEFT - 8, top + 15, label[-16:], f'text-anchor="end" {weight}'))
         parts.append(_text(left + 8, top + 15, " \u00b7 ".join(filter(None, facts)), weight))
     height, shapes = _TOP + len(result.rows) * _STEP + 6, "\n".join(parts)
     return (

@@ -16,6 +16,7 @@ from agentx.compiler.bench.results import Benchmark, summarise
 from agentx.compiler.bench.stopwatch import Stopwatch
 from agentx.compiler.evaluate import Outcome, attempt
 from agentx.runtime.drafts.drafting import DEFAULT_DRAFTERS
+from agentx.runtime.engines import MLX
 from agentx.runtime.planner import Planner
 
 ROWS = ("warm", "warm-1", "cold", "cache", "drafts", "agentx", "floor")
@@ -46,8 +47,10 @@ def bench(
     against: str | None = None,
     others: Mapping[str, Planner] | None = None,
 ) -> Benchmark:
-    """`against` is a llama-server's URL or program. `others` are further bundles, a row each."""
-    stopwatch, others = Stopwatch(), others or {}
+    """`against` is a llama-server's URL or program. On MLX, the peer is mlx-lm. `others` are further bundles."""
+    stopwatch, others, is_mlx = Stopwatch(), others or {}, planner.bundle.manifest.fingerprint.engine == MLX
+    if against and is_mlx:
+        raise InputError("--against is for a llama-server, which cannot load a model for MLX. The peer here is mlx-lm")
     with ExitStack() as stack:
         with progress.stage("Warming up"):
             for each in (planner, *others.values()):
@@ -61,6 +64,12 @@ def bench(
         if against:
             peer = stack.enter_context(open_peer(against, planner, baseline, stopwatch, progress))
             ways["peer"], modes["peer"] = _Way(partial(attempt, peer.plan)), peer.settings
+        elif is_mlx:
+            from agentx.compiler.bench.mlx_peer import MlxPeer
+
+            with progress.stage("Filling mlx-lm's prompt cache"):
+                own = MlxPeer(planner, baseline, stopwatch)
+            ways["peer"], modes["peer"] = _Way(partial(attempt, own.plan), lambda _: own.cache.reset()), "mlx-lm"
         ways |= {name: _way("agentx", other, baseline) for name, other in others.items()}
         outcomes, in_engine = _interleave(ways, traces, stopwatch, progress)
     table = {name: summarise(outcomes[name], in_engine[name], outcomes["warm"], name != "floor") for name in ways}

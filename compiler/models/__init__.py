@@ -1,20 +1,25 @@
-"""From a model's name, folder or file to the GGUF file that goes into a bundle."""
+"""From a model's name, folder or file to the one file that goes into a bundle."""
 
-import tempfile
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from agentx.artifacts.bundle import Bundle, blob_path
-from agentx.artifacts.cache import cache_path, digest_of, file_digest
+from agentx.artifacts.cache import digest_of, file_digest
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.manifest import Manifest
 from agentx.artifacts.progress import Progress
 from agentx.artifacts.records import dump
 from agentx.compiler.models import hub
-from agentx.compiler.models.checkpoint import Checkpoint
+from agentx.compiler.models.checkpoint import Checkpoint, refuse_adapter
+from agentx.compiler.models.store import made_once
+from agentx.runtime.engines import LLAMA, MLX, check_engine, engine_release, open_model, usual_engine
+from agentx.runtime.engines.base import Model
 from agentx.runtime.machine import usable_cores
 
-QUANTS = ("q4_0", "q4_1", "q4_k_m", "q5_0", "q5_k_m", "q6_k", "q8_0", "iq4_nl", "f16")
+_GGUF_QUANTS = ("q4_0", "q4_1", "q4_k_m", "q5_0", "q5_k_m", "q6_k", "q8_0", "iq4_nl", "f16")
+_MLX_QUANTS = {"4bit": "q4_0", "5bit": "q5_0", "6bit": "q6_k", "8bit": "q8_0"}  # each with its like
+QUANTS = (*_GGUF_QUANTS, *_MLX_QUANTS)
 DEFAULT_QUANT = "q4_0"
 
 
@@ -24,72 +29,112 @@ class Source:
 
     name: str
     files: Checkpoint | Path
+    engine: str
     quant: str | None  # that it is converted to
-    digest: str  # of the files and `quant`
+    digest: str  # of the files and their conversion
 
     @classmethod
     def of(cls, bundle: Bundle) -> "Source":
-        manifest = bundle.manifest
-        return cls(
-            manifest.model_name, blob_path(bundle.root, manifest.model), manifest.inputs.quant, manifest.inputs.model
-        )
+        manifest, path = bundle.manifest, blob_path(bundle.root, bundle.manifest.model)
+        return cls(manifest.model_name, path, manifest.fingerprint.engine, manifest.inputs.quant, manifest.inputs.model)
 
     def gives(self, manifest: Manifest) -> bool:
         """Whether that bundle has this model."""
         return self.digest in (manifest.inputs.model, manifest.model.digest)
 
     def converted(self, progress: Progress) -> Path:
-        if self.quant:
-            return _quantised(self.files, self.quant, self.digest, progress)
-        assert isinstance(self.files, Path)
-        return self.files
+        if isinstance(self.files, Path) and not self.quant:
+            return self.files
+
+        def make(folder: Path) -> Path:
+            with progress.stage(f"Converting to {self.quant}" if self.quant else "Converting"):
+                (self._for_mlx if self.engine == MLX else self._for_llama)(folder / "model")
+            return folder / "model"
+
+        return made_once(make, engine_release(self.engine), self.digest)
+
+    def _for_llama(self, target: Path) -> None:
+        from agentx.compiler.models.convert import write_gguf
+        from agentx.runtime.engines.llama_library import quantise
+
+        source = self.files
+        if isinstance(source, Checkpoint):
+            write_gguf(source, source := target.with_name("f16.gguf"))
+        quantise(source, target, self.quant or DEFAULT_QUANT, usable_cores())
+
+    def _for_mlx(self, target: Path) -> None:
+        from agentx.compiler.models.packing import write_mlx
+
+        assert isinstance(self.files, Checkpoint)
+        write_mlx(self.files, target, self.quant)
 
 
-def locate(model: str, quant: str | None, progress: Progress, usual: str = DEFAULT_QUANT) -> Source:
-    """Unless `quant` is given, a checkpoint is to be converted to the `usual` one, and a GGUF file stays as it is."""
-    quant = quant.lower() if quant else None
-    source = Path(model).expanduser()
+def locate(
+    model: str, quant: str | None, progress: Progress, usual: str = DEFAULT_QUANT, engine: str | None = None
+) -> Source:
+    """Unless `quant` is given, a checkpoint is converted to the `usual` one, and a quantised model stays as it is.
+
+    Unless `engine` is, a checkpoint is for this machine's usual one.
+    """
+    source, wanted = Path(model).expanduser(), quant_for(LLAMA, quant or usual)
     name = source.resolve().name if source.name in ("", "..") else source.name
     if not source.exists():
         with progress.stage("Fetching the model"):
-            source, name = hub.fetch(model, quant or usual), model
-    elif source.is_dir() and not (source / "config.json").exists():
-        names = [path.name for path in source.iterdir()]
-        source /= hub.choose_gguf(model, names, quant or usual)
+            source, name = hub.fetch(model, wanted), model
+    elif source.is_dir():
+        refuse_adapter(model, names := [path.name for path in source.iterdir()])
+        source /= "" if "config.json" in names else hub.choose_gguf(model, names, wanted)
     if source.is_dir():
-        return _to_convert(name, Checkpoint(source), quant or usual)
-    with source.open("rb") as file:
-        if file.read(4) != b"GGUF":
-            raise InputError(f"{model}: not a GGUF file. For a safetensors checkpoint, give its folder")
+        return _of_checkpoint(name, Checkpoint(source), engine or usual_engine(), quant, usual)
+    if not is_gguf(source):
+        raise InputError(f"{model}: not a GGUF file. For a safetensors checkpoint, give its folder")
+    if engine == MLX:
+        raise InputError(f"{model}: MLX does not run GGUF files. Pass the model's checkpoint, or --engine {LLAMA}")
     if hub.SPLIT.search(source.name):
         raise InputError(f"{model}: one part of a split model. Join the parts with llama-gguf-split --merge")
-    if quant and quant not in source.name.lower():
-        return _to_convert(name, source, quant)
-    return Source(name, source, None, file_digest(source))
+    if quant and wanted not in source.name.lower():
+        return Source(name, source, LLAMA, wanted, digest_of(dump([wanted, file_digest(source)])))
+    return Source(name, source, LLAMA, None, file_digest(source))
 
 
-def _to_convert(name: str, source: Checkpoint | Path, quant: str) -> Source:
-    files = source.files if isinstance(source, Checkpoint) else [source]
-    return Source(name, source, quant, digest_of(dump([quant, *map(file_digest, files)])))
+def quant_for(engine: str, quant: str) -> str:
+    """Each engine takes the other's names for as many bits."""
+    quant = quant.lower()
+    if engine == LLAMA:
+        return _MLX_QUANTS.get(quant, quant)
+    return quant if quant == "f16" else re.sub(r"\D*(\d).*", r"\1bit", quant)
 
 
-def _quantised(source: Checkpoint | Path, quant: str, digest: str, progress: Progress) -> Path:
-    from agentx.compiler.models.convert import CONVERTER_VERSION, write_gguf
-    from agentx.runtime.engines.llama_library import llama, quantise
+def is_gguf(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"GGUF"
 
-    target = cache_path("models", CONVERTER_VERSION, llama.__version__, digest).with_suffix(".gguf")
-    if target.exists():
-        return target
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent) as name, progress.stage(f"Converting to {quant}"):
-            folder = Path(name)
-            if isinstance(source, Checkpoint):
-                write_gguf(source, folder / "f16.gguf")
-                source = folder / "f16.gguf"
-            quantise(source, folder / "model.gguf", quant, usable_cores())
-            (folder / "model.gguf").replace(target)
-    except OSError as error:
-        reason = f"{error.strerror or error}. Free some space, or set AGENTX_CACHE to another folder"
-        raise InputError(f"cannot write the converted model into {target.parent}: {reason}") from None
-    return target
+
+def open_for_computing(engine: str, path: Path, threads: int | None, chosen: str | None, progress: Progress) -> Model:
+    """As `open_model`, but llama.cpp stands in for MLX, unless that has a GPU or is `chosen`."""
+    check_engine(chosen or engine)
+    if (engine, chosen) == (LLAMA, MLX):
+        raise InputError(f"--compute-engine {MLX} is only for bundles of the engine {MLX}")
+    model = open_model(engine, path, threads)
+    if engine == LLAMA or chosen == MLX:
+        return model
+    from agentx.compiler.models.twin import open_twin
+    from agentx.runtime.engines.mlx_library import gpu
+    from agentx.runtime.engines.mlx_model import MlxModel
+
+    assert isinstance(model, MlxModel)
+    return open_twin(model, path, progress) if chosen or not gpu() else model
+
+
+def _of_checkpoint(name: str, checkpoint: Checkpoint, engine: str, quant: str | None, usual: str) -> Source:
+    wanted: str | None = quant_for(engine, quant or usual)
+    if checkpoint.is_quantised:
+        if engine != MLX:
+            advice = f"Pass --engine {MLX}, or else the original checkpoint or a GGUF file"
+            raise InputError(f"{checkpoint.folder}: the checkpoint is already quantised, for MLX. {advice}")
+        if quant and wanted != (own := f"{checkpoint.config['quantization'].get('bits')}bit"):
+            raise InputError(f"{checkpoint.folder}: the checkpoint is already quantised, to {own}. Leave out --quant")
+        wanted = None
+    return Source(
+        name, checkpoint, engine, wanted, digest_of(dump([engine, wanted, *map(file_digest, checkpoint.files)]))
+    )

@@ -1,54 +1,84 @@
-"""A Llama-family checkpoint in the Hugging Face layout."""
+"""A checkpoint in the Hugging Face layout, as far as its text model goes."""
 
 import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from agentx.artifacts.arrays import Array, map_arrays
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.records import Json
+from agentx.compiler.models.configuration import PASS_A_GGUF, text_config
 
-SETTINGS = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
-PASS_A_GGUF = "Pass a GGUF file of this model instead"
-_TYPES = ("llama", "mistral")
+SETTINGS = ("config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
+_ADAPTERS = {"adapter_model.safetensors", "adapter_model.bin", "adapters.safetensors"}
+_TEXT_MODEL = re.compile(r"^language_model\.|(?<=^model\.)language_model\.")
+_UNUSED = re.compile(r"(model\.)?(vision_|visual\.|audio_|embed_vision|embed_audio|multi_modal|mtp\.)|.*inv_freq$")
+
+_Tensor = TypeVar("_Tensor")
 
 
 class Checkpoint:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.config = check_architecture(folder / "config.json", str(folder))
-        self._weights = sorted(folder.glob("model*.safetensors"))
-        if not self._weights:
+        self.config = read_config(folder / "config.json", str(folder))
+        self.weights = sorted(folder.glob("model*.safetensors"))
+        if not self.weights:
             raise InputError(f"{folder}: has no model.safetensors. {PASS_A_GGUF}")
-        self.files = [folder / name for name in SETTINGS if (folder / name).exists()] + self._weights
+        self.files = [folder / name for name in SETTINGS if (folder / name).exists()] + self.weights
+
+    @property
+    def is_quantised(self) -> bool:
+        """By MLX."""
+        return bool(self.config.get("quantization"))
 
     def settings(self, name: str) -> dict[str, Json]:
         return _read(self.folder / name)
 
     def tensors(self) -> dict[str, Array]:
         found: dict[str, Array] = {}
-        for path in self._weights:
+        for path in self.weights:
             try:
                 found |= map_arrays(path)
             except ValueError as error:
                 raise InputError(f"{path}: not a whole safetensors file: {error}. Download it again") from None
-        return found
+        return self.of_text_model(found)
+
+    def of_text_model(self, tensors: Mapping[str, _Tensor]) -> dict[str, _Tensor]:
+        """Under the names that they have in a model of text alone."""
+        named = {_TEXT_MODEL.sub("", name): tensor for name, tensor in tensors.items() if not _UNUSED.match(name)}
+        tied = self.config.get("tie_word_embeddings")
+        return {name: tensor for name, tensor in named.items() if not (tied and name.startswith("lm_head."))}
 
 
-def check_architecture(path: Path, model: str) -> dict[str, Json]:
-    """The checkpoint's configuration, if it is one that converts."""
-    config = _read(path)
-    if config.get("model_type") not in _TYPES:
-        kind = config.get("model_type")
-        raise InputError(f'{model}: only Llama-family checkpoints convert, and this is "{kind}". {PASS_A_GGUF}')
-    if config.get("quantization_config") or config.get("quantization"):
-        raise InputError(f"{model}: the checkpoint is already quantised. {PASS_A_GGUF}")
-    return config
+@contextmanager
+def converting(place: object) -> Iterator[None]:
+    try:
+        yield
+    except (ArithmeticError, AttributeError, LookupError, StopIteration, TypeError, ValueError) as error:
+        reason = f"a setting is missing or unusual ({type(error).__name__}: {' '.join(str(error).split())[:200]})"
+        raise InputError(f"{place}: cannot convert it: {reason}. {PASS_A_GGUF}") from None
+
+
+def read_config(path: Path, model: str) -> dict[str, Json]:
+    """The text model's configuration, if it is one that converts."""
+    with converting(model):
+        return text_config(_read(path), model)
+
+
+def refuse_adapter(model: str, files: Iterable[str]) -> None:
+    """To pass over it would build for the base model, and say nothing."""
+    if found := sorted(_ADAPTERS.intersection(files)):
+        advice = "Merge it into its base model, as mlx_lm.fuse or PEFT's merge_and_unload do, and pass the result"
+        raise InputError(f"{model}: has a LoRA adapter ({found[0]}). {advice}")
 
 
 def _read(path: Path) -> dict[str, Json]:
     try:
         value = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
     if not isinstance(value, dict):
         raise InputError(f"{path}: not a JSON object")

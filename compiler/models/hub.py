@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from agentx.artifacts.errors import InputError
-from agentx.compiler.models.checkpoint import SETTINGS, check_architecture
+from agentx.compiler.models.checkpoint import SETTINGS, read_config, refuse_adapter
 
 SPLIT = re.compile(r"-\d{5}-of-\d{5}\.gguf$")
 _NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<quant>\w+)|/(?P<file>.+\.gguf))?")
@@ -59,11 +59,12 @@ def _download(repository: str, file: str | None, quant: str) -> Path:
     if not file:
         info, fetched = model_info(repository, timeout=30), _reference(repository)
         files = [sibling.rfilename for sibling in info.siblings or ()]
+        refuse_adapter(repository, files)
         # Asked for by its commit, a file in the cache needs no request.
         revision = info.sha if fetched.exists() and fetched.read_text().strip() == info.sha else None
         if "config.json" in files and (weights := list(filter(_WEIGHTS.fullmatch, files))):
             config = Path(hf_hub_download(repository, "config.json", revision=revision))
-            check_architecture(config, repository)
+            read_config(config, repository)
             for name in [name for name in SETTINGS if name in files] + weights:
                 hf_hub_download(repository, name, revision=revision)
             return config.parent

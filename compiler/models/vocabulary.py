@@ -1,19 +1,23 @@
 """A checkpoint's tokenizer and chat template as GGUF metadata."""
 
-import json
 import re
 
 import gguf
 
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.records import Json
-from agentx.compiler.models.checkpoint import PASS_A_GGUF, Checkpoint
+from agentx.compiler.models.chat import chat_facts
+from agentx.compiler.models.checkpoint import Checkpoint
+from agentx.compiler.models.configuration import PASS_A_GGUF
+from agentx.runtime.engines.controls import TAG
 
 _BYTE = re.compile(r"<0x[0-9A-F]{2}>")
+# The part of a pattern that tells it from the others.
+_SPLITS = {r"\p{L}+|\p{N}{1,3}|": "llama-bpe", r"\p{L}+|\p{N}|": "qwen2", r"[\p{L}\p{M}]+|\p{N}|": "qwen35"}
 
 
 def add_vocabulary(writer: gguf.GGUFWriter, checkpoint: Checkpoint) -> None:
-    tokenizer, settings = checkpoint.settings("tokenizer.json"), checkpoint.settings("tokenizer_config.json")
+    tokenizer = checkpoint.settings("tokenizer.json")
     model = tokenizer["model"]
     if model.get("type", "BPE") != "BPE":
         raise InputError(f"{checkpoint.folder}: only BPE tokenizers convert, not {model['type']}. {PASS_A_GGUF}")
@@ -23,8 +27,11 @@ def add_vocabulary(writer: gguf.GGUFWriter, checkpoint: Checkpoint) -> None:
         is_byte = model.get("byte_fallback") and _BYTE.fullmatch(text)
         texts[token], kinds[token] = text, gguf.TokenType.BYTE if is_byte else gguf.TokenType.NORMAL
     for added in tokenizer.get("added_tokens", []):
-        texts[added["id"]] = added["content"]
-        kinds[added["id"]] = gguf.TokenType.CONTROL if added.get("special") else gguf.TokenType.USER_DEFINED
+        text, token = added["content"], added["id"]
+        # Gemma 3 adds a token for images that its text models lack, and runs of spaces that its merges give anyway.
+        if token < size and (added.get("special") or TAG.fullmatch(text.encode()) or text not in model["vocab"]):
+            texts[token] = text
+            kinds[token] = gguf.TokenType.CONTROL if added.get("special") else gguf.TokenType.USER_DEFINED
     merges = [merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"]]
     if model.get("byte_fallback"):
         # llama.cpp's SentencePiece joins the pair with the best score first, so a score is minus its merge's rank.
@@ -38,22 +45,15 @@ def add_vocabulary(writer: gguf.GGUFWriter, checkpoint: Checkpoint) -> None:
     writer.add_token_list(texts)
     writer.add_token_types(kinds)
 
-    bos, eos = _content(settings.get("bos_token")), _content(settings.get("eos_token"))
-    if bos in texts:
-        writer.add_bos_token_id(texts.index(bos))
-    writer.add_eos_token_id(texts.index(eos))
-    processor_adds_bos = bool(bos) and json.dumps(bos) in json.dumps(tokenizer.get("post_processor"))
-    writer.add_add_bos_token(bool(settings.get("add_bos_token", processor_adds_bos)))
-    file = checkpoint.folder / "chat_template.jinja"
-    template = file.read_text(encoding="utf-8") if file.exists() else settings.get("chat_template")
-    if isinstance(template, list):
-        template = next(entry["template"] for entry in template if entry["name"] == "default")
-    if template:
-        writer.add_chat_template(template)
-
-
-def _content(token: Json) -> str:
-    return str(token["content"] if isinstance(token, dict) else token or "")
+    facts = chat_facts(checkpoint, tokenizer, "")
+    if facts.bos in texts:
+        writer.add_bos_token_id(texts.index(facts.bos))
+    writer.add_eos_token_id(texts.index(facts.eos))
+    writer.add_add_bos_token(facts.adds_bos)
+    if facts.chat_template:
+        writer.add_chat_template(facts.chat_template)
+    if facts.tool_template:
+        writer.add_string("tokenizer.chat_template.tool_use", facts.tool_template)
 
 
 def _pre_tokenizer(settings: dict[str, Json], checkpoint: Checkpoint) -> str:
@@ -65,6 +65,7 @@ def _pre_tokenizer(settings: dict[str, Json], checkpoint: Checkpoint) -> str:
     if types == ["Digits", "ByteLevel"] and steps[0].get("individual_digits"):
         return "smollm"
     pattern = steps[0].get("pattern", {}).get("Regex", "")
-    if types == ["Split", "ByteLevel"] and pattern.startswith("(?i:'s|") and r"|\p{N}{1,3}|" in pattern:
-        return "llama-bpe"
+    for part, name in _SPLITS.items() if types == ["Split", "ByteLevel"] and pattern.startswith("(?i:'") else ():
+        if part in pattern:
+            return name
     raise InputError(f"{checkpoint.folder}: its pre-tokenizer ({', '.join(types)}) does not convert. {PASS_A_GGUF}")

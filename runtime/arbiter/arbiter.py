@@ -59,7 +59,7 @@ class Arbiter:
         self._index = suffix_index(self._tokenizer.text(reply) for _, reply in known)
         capabilities, names = planner.engine.capabilities, ("suffix", "copy", "hidden")
         self._drafting = Drafting(None, None, planner.curve, capabilities, names)
-        self._drafts = draft and capabilities.rollback
+        self._drafts = draft
 
     def answer(self, request: Trace, may_replan: bool, manner: Manner = _USUAL) -> Verdict:
         """The request's calls are those that were made, if any, with their results."""
@@ -123,7 +123,7 @@ class Arbiter:
         engine, store = self._planner.engine, self._planner.store
         if not self._cache:
             return store.follow(engine, [], [])
-        if not (earlier and engine.capabilities.kv_layout):
+        if not (earlier and engine.capabilities.spans):
             return store.follow(engine, scene.path, prompt)
         cached = store.follow(engine, scene.path, [*scene.tokens, -1])
         strand, known = self._planner.strands.fetch(engine, scene.path, earlier, lasting)

@@ -1,5 +1,8 @@
 """Inference engines, each imported only when it is used."""
 
+import platform
+import sys
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 
@@ -7,7 +10,10 @@ from agentx.artifacts.errors import InputError
 from agentx.runtime.engines.base import Model
 from agentx.runtime.machine import usable_cores
 
-ENGINES = {"llama.cpp": "llama-cpp-python"}  # each with its distribution
+LLAMA, MLX = "llama.cpp", "mlx"
+ENGINES = {LLAMA: "llama-cpp-python", MLX: "mlx-lm"}  # each with its distribution
+
+Opener = Callable[[str, Path, int | None], Model]  # as `open_model`
 
 
 def check_engine(name: str) -> None:
@@ -15,15 +21,36 @@ def check_engine(name: str) -> None:
         raise InputError(f'this release has no engine "{name}"; it has {", ".join(ENGINES)}')
 
 
+def is_installed(name: str) -> bool:
+    return any(metadata.distributions(name=ENGINES[name]))
+
+
+def require(name: str) -> None:
+    check_engine(name)
+    if not is_installed(name):
+        advice = "with its extra [mlx]" if name == MLX else "again"
+        raise InputError(f"the engine {name} is not installed here. Install agentx {advice}")
+
+
+def usual_engine() -> str:
+    """For this machine."""
+    return MLX if (sys.platform, platform.machine()) == ("darwin", "arm64") and is_installed(MLX) else LLAMA
+
+
 def engine_release(name: str) -> str:
     """Without loading it."""
+    require(name)
     return f"{name} {metadata.version(ENGINES[name])}"
 
 
 def open_model(engine: str, path: Path, threads: int | None = None) -> Model:
-    check_engine(engine)
+    require(engine)
     if threads is not None and threads < 1:
         raise InputError(f"threads must be 1 or more, not {threads}")
+    if engine == MLX:
+        from agentx.runtime.engines.mlx_model import MlxModel
+
+        return MlxModel(path, threads or usable_cores())
     from agentx.runtime.engines.llama_model import LlamaModel
 
     return LlamaModel(path, threads or usable_cores())

@@ -5,30 +5,41 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from agentx.artifacts.arrays import Array
+from agentx.runtime.engines.kv import KV, Layers
 
 MAX_TREE = 60
 MAX_STATES = 256
-
-
-@dataclass(frozen=True)
-class KV:
-    """A span's attention state, as float16 or, for loading, float32. `width` is KV heads times head size."""
-
-    keys: Array  # layers x tokens x width, rotated to their positions
-    values: Array  # layers x width x tokens
-
-    def span(self, start: int, end: int | None = None) -> "KV":
-        return KV(self.keys[:, start:end], self.values[:, :, start:end])
+STATE_DEPTH = 0.85  # of the layers
 
 
 @dataclass(frozen=True)
 class Capabilities:
     context: int
-    rollback: bool  # whether `truncate` keeps the tokens before the cut
     kv_layout: str | None  # what `save` and `load` exchange, or None where they cannot work
-    kv_bytes_per_token: int
+    layers: Layers
+    snapshot_bytes: int  # the state of recurrent layers, or 0 where there are none
     branches: int  # the most leaves of a tree
     state_width: int  # of a hidden state, or 0 where the engine gives none
+
+    @property
+    def kv_bytes_per_token(self) -> int:
+        return self.layers.bytes_per_token
+
+    @property
+    def spans(self) -> bool:
+        """Whether any part of the KV can be saved and loaded. A recurrent state is good only where it was taken."""
+        return bool(self.kv_layout) and not self.snapshot_bytes
+
+    @property
+    def lacks(self) -> list[str]:
+        """What is off for this model, and why."""
+        if self.snapshot_bytes:
+            off = ["splicing, trees and hidden-state drafts, since recurrent layers can only return to a snapshot"]
+        else:
+            off = ["hidden-state drafts, since the engine gives no states of this model"] * (not self.state_width)
+        return off + ["stored KV, since the engine keeps this model's in an unknown form"] * (
+            not self.layers.key_widths
+        )
 
 
 class Tokenizer(Protocol):
@@ -73,12 +84,16 @@ class Engine(Protocol):
         """Hidden states from late in the model, for tokens that a tree could output, or of `MAX_STATES` fed."""
 
     def truncate(self, length: int) -> None:
-        """Hold at most `length` tokens. Without rollback, a cut leaves none."""
+        """Hold at most `length` tokens. Recurrent layers go back to the last snapshot, and so may leave fewer."""
 
-    def save(self, start: int, end: int) -> KV: ...
+    def save(self, start: int, end: int) -> KV:
+        """With recurrent layers, a span must end with the held tokens, and be loaded behind the same ones."""
 
     def load(self, tokens: Sequence[int], kv: KV) -> None:
         """Append tokens whose keys are rotated to this position."""
+
+    def keys_at(self, token: int, position: int) -> Array:
+        """The keys of a token with nothing before it, were it at this position. Leaves the engine empty."""
 
     def watch(self, check: Callable[[], None] | None) -> None:
         """Call `check` before each batch. If it raises, the work ends there, and `truncate` must be the next change."""
@@ -101,6 +116,7 @@ class ModelFacts:
     eos: str
     adds_bos: bool
     stops: frozenset[int]  # the tokens that end a reply
+    tool_template: str | None = None  # where the model has another one for chats with tools
 
 
 class Model(Protocol):

@@ -1,7 +1,8 @@
 """One llama.cpp context.
 
 Sequence 0 holds the tokens. A tree's other branches borrow the further sequences, and spans of KV go in and out
-through sequence 1.
+through sequence 1. llama.cpp reuses the cells that have left a sliding window unless two sequences have them, so for
+such a model the last sequence has them all too. It can then roll back and be spliced like any other.
 """
 
 import ctypes
@@ -13,18 +14,21 @@ import numpy as np
 
 from agentx.artifacts.arrays import Array
 from agentx.artifacts.errors import InputError, PlanError
-from agentx.runtime.engines.base import KV, MAX_STATES, MAX_TREE, Capabilities
+from agentx.runtime.engines.base import MAX_STATES, MAX_TREE, STATE_DEPTH, Capabilities
+from agentx.runtime.engines.kv import KV, Layers
 from agentx.runtime.engines.llama_library import as_half, dismiss_team, last_error, llama
 from agentx.runtime.engines.llama_state import StateFormat
-from agentx.runtime.engines.llama_tree import Tree
+from agentx.runtime.engines.tree import Tree
 
 _MAIN, _SCRATCH = 0, 1
 _DECODE = 1
 _BATCH = MAX_STATES
 _BRANCHES = 6
+_PIN = _BRANCHES
 _MAX_OUTPUTS = 64  # rows of logits in one batch, which llama.cpp reserves memory for
 _LOAD_TOKENS = 256  # a span is loaded in parts, to bound the copy that it needs
-_STATE_DEPTH = 0.85  # of the layers
+_RECURRENT_ONLY = 1  # a flag of a saved sequence
+_PROBE = [1, 2]
 # Asking for a layer's input aborts the process unless the architecture's graph marks it, as these do.
 _GIVE_STATES = {b"llama", b"granite", b"qwen3", b"qwen3moe", b"gemma4", b"gpt-oss"}
 _BYTES = ctypes.POINTER(ctypes.c_uint8)
@@ -35,7 +39,9 @@ class LlamaEngine:
         params = llama.llama_context_default_params()
         params.n_ctx, params.n_batch, params.n_ubatch = context, _BATCH, _BATCH
         recurrent = llama.llama_model_is_recurrent(model) or llama.llama_model_is_hybrid(model)
-        params.n_seq_max, params.kv_unified, params.swa_full = 2 if recurrent else _BRANCHES, True, True
+        self._window = 0 if recurrent else llama.llama_model_n_swa(model)
+        params.n_seq_max = 2 if recurrent else _BRANCHES + bool(self._window)
+        params.kv_unified = params.swa_full = True
         params.n_outputs_max = params.n_outputs_max_per_seq = _MAX_OUTPUTS
         self._threads = params.n_threads = params.n_threads_batch = threads
         params.flash_attn_type = int(flash)
@@ -51,15 +57,20 @@ class LlamaEngine:
         self._tree: Tree | None = None
         self._check: Callable[[], None] | None = None
         self._first = 0  # the index, among the tokens last given, of the last batch's first
-        self._layer = int(_STATE_DEPTH * llama.llama_model_n_layer(model))
-        if states := _architecture(model) in _GIVE_STATES:
+        self._layer = int(STATE_DEPTH * llama.llama_model_n_layer(model))
+        if states := _architecture(model) in _GIVE_STATES and not recurrent:
             llama.llama_set_embeddings_layer_inp(self._context, self._layer, True)
-        self._format = None if recurrent or llama.llama_model_n_swa(model) else self._learn_format()
+        self._process(_PROBE, [])
+        snapshot = len(self.snapshot()) if recurrent else 0
+        self._format = None if recurrent and llama.llama_model_n_swa(model) else self._learn_format(recurrent)
+        self._clear()
+        # A recurrent state is stored as llama.cpp wrote it.
+        more = f", {snapshot} recurrent of llama.cpp {llama.__version__}" * recurrent
         self.capabilities = Capabilities(
             context=context,
-            rollback=not recurrent,
-            kv_layout=self._format.layout if self._format else None,
-            kv_bytes_per_token=self._format.bytes_per_token if self._format else 0,
+            kv_layout=f"ggml f16 {self._format.layers}{more}" if self._format else None,
+            layers=self._format.layers if self._format else Layers(),
+            snapshot_bytes=snapshot,
             branches=1 if recurrent else _BRANCHES,
             state_width=llama.llama_model_n_embd(model) if states else 0,
         )
@@ -96,7 +107,7 @@ class LlamaEngine:
             llama.llama_memory_seq_cp(self._memory, winner, _MAIN, start + shared, start + len(path))
         for sequence in range(1, tree.branches):
             llama.llama_memory_seq_rm(self._memory, sequence, -1, -1)
-        self.held.extend(tree.tokens[index] for index in path)
+        self._hold([tree.tokens[index] for index in path])
         self._tree = None
 
     def states(self, indices: Sequence[int]) -> Array:
@@ -109,25 +120,41 @@ class LlamaEngine:
             self._clear()
         if length >= len(self.held):
             return
-        if not (length and self.capabilities.rollback and llama.llama_memory_seq_rm(self._memory, _MAIN, length, -1)):
+        if not (length and llama.llama_memory_seq_rm(self._memory, _MAIN, length, -1)):
             self._clear()
+        if self._window:
+            llama.llama_memory_seq_rm(self._memory, _PIN, length, -1)
         del self.held[length:]
+
+    def snapshot(self) -> Array:
+        return self._read(_MAIN, _RECURRENT_ONLY)
+
+    def restore(self, length: int, snapshot: Any) -> None:
+        self._write(snapshot, _MAIN, _RECURRENT_ONLY)
+        self.truncate(length)
 
     def save(self, start: int, end: int) -> KV:
         assert self._format
-        return self._format.unpack(self._state(start, end))
+        return self._format.unpack(self._states(start, end))
 
     def load(self, tokens: Sequence[int], kv: KV) -> None:
         assert self._format
-        for start in range(0, len(tokens), _LOAD_TOKENS):
-            end = start + _LOAD_TOKENS
-            part = kv.span(start, end)
-            state = self._format.pack(KV(as_half(part.keys), as_half(part.values)), len(self.held))
-            if not llama.llama_state_seq_set_data(self._context, state.ctypes.data_as(_BYTES), len(state), _SCRATCH):
-                raise PlanError(f"llama.cpp refused a piece of KV: {last_error()}")
+        size = _LOAD_TOKENS if kv.snapshot is None else len(tokens)
+        for start in range(0, len(tokens), size):
+            part, own = kv.span(start, start + size), tokens[start : start + size]
+            halved = KV(as_half(part.keys), as_half(part.values), part.snapshot)
+            self._write(self._format.pack(halved, own, len(self.held)), _SCRATCH)
             llama.llama_memory_seq_cp(self._memory, _SCRATCH, _MAIN, -1, -1)
             llama.llama_memory_seq_rm(self._memory, _SCRATCH, -1, -1)
-            self.held.extend(tokens[start:end])
+            self._hold(own)
+
+    def keys_at(self, token: int, position: int) -> Array:
+        self._clear()
+        self.held.extend([0] * position)  # which only sets where the batch starts
+        self._process([token], [])
+        keys = self.save(position, position + 1).keys
+        self._clear()
+        return keys
 
     def watch(self, check: Callable[[], None] | None) -> None:
         self._check = check
@@ -141,6 +168,11 @@ class LlamaEngine:
 
     def close(self) -> None:
         self._free()
+
+    def _hold(self, tokens: Sequence[int]) -> None:
+        if self._window:
+            llama.llama_memory_seq_cp(self._memory, _MAIN, _PIN, len(self.held), len(self.held) + len(tokens))
+        self.held.extend(tokens)
 
     def _clear(self) -> None:
         llama.llama_memory_clear(self._memory, False)
@@ -164,7 +196,7 @@ class LlamaEngine:
         try:
             if llama.llama_process(self._context, _DECODE, batch):
                 raise PlanError(f"llama.cpp failed at token {len(self.held)}: {last_error()}")
-            self.held.extend(() if tree else tokens)
+            self._hold(() if tree else tokens)
         except BaseException:
             # An interrupt arrives as the call returns, when the cache has tokens that `held` lacks.
             self._clear()
@@ -173,18 +205,35 @@ class LlamaEngine:
             return np.empty((0, self._vocabulary), np.float32)
         return np.ctypeslib.as_array(llama.llama_get_logits(self._context), (len(outputs), self._vocabulary))
 
-    def _state(self, start: int, end: int) -> Array:
+    def _states(self, start: int, end: int) -> list[Array]:
+        """llama.cpp saves only the cells that the last one sees, so a span is halved until none is missing."""
+        assert self._format
+        state, middle = self._span(start, end), (start + end) // 2
+        if len(state) == self._format.size(end - start):
+            return [state]
+        if middle == start:
+            raise PlanError(f"llama.cpp no longer has the KV of token {start}")
+        return self._states(start, middle) + self._states(middle, end)
+
+    def _span(self, start: int, end: int) -> Array:
         llama.llama_memory_seq_cp(self._memory, _MAIN, _SCRATCH, start, end)
-        state = np.empty(llama.llama_state_seq_get_size(self._context, _SCRATCH), np.uint8)
-        llama.llama_state_seq_get_data(self._context, state.ctypes.data_as(_BYTES), len(state), _SCRATCH)
+        state = self._read(_SCRATCH)
         llama.llama_memory_seq_rm(self._memory, _SCRATCH, -1, -1)
         return state
 
-    def _learn_format(self) -> StateFormat | None:
-        self._process([0, 0], [])
-        state = self._state(0, 2)
-        self._clear()
-        return StateFormat.learn(state)
+    def _read(self, sequence: int, flags: int = 0) -> Array:
+        state = np.empty(llama.llama_state_seq_get_size_ext(self._context, sequence, flags), np.uint8)
+        llama.llama_state_seq_get_data_ext(self._context, state.ctypes.data_as(_BYTES), len(state), sequence, flags)
+        return state
+
+    def _write(self, state: Array, sequence: int, flags: int = 0) -> None:
+        data = state.ctypes.data_as(_BYTES)
+        if not llama.llama_state_seq_set_data_ext(self._context, data, len(state), sequence, flags):
+            raise PlanError(f"llama.cpp refused a piece of KV: {last_error()}")
+
+    def _learn_format(self, recurrent: bool) -> StateFormat | None:
+        found = StateFormat.learn(self._span(0, len(_PROBE)), _PROBE, caches=1 + bool(self._window))
+        return found if found and bool(found.snapshot_bytes) == recurrent else None
 
 
 def _architecture(model: Any) -> bytes:

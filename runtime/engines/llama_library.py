@@ -1,6 +1,7 @@
 """llama.cpp as a library: its start-up, its log, and its quantiser."""
 
 import ctypes
+import re
 from collections import deque
 from itertools import takewhile
 from pathlib import Path
@@ -74,6 +75,16 @@ def as_half(array: Array) -> Array:
     source, target = np.ascontiguousarray(array), np.empty(array.shape, np.float16)
     convert(ctypes.c_void_p(source.ctypes.data), ctypes.c_void_p(target.ctypes.data), ctypes.c_int64(source.size))
     return target
+
+
+def features() -> list[str]:
+    return re.findall(r"(\w+) = 1\b", llama.llama_print_system_info().decode(errors="replace"))
+
+
+def gpu() -> str | None:
+    """The back ends besides the CPU's, if one of them has found a device."""
+    named = re.findall(r"(\w+) : ", llama.llama_print_system_info().decode(errors="replace"))
+    return ", ".join(name for name in named if name != "CPU") or "GPU" if llama.llama_supports_gpu_offload() else None
 
 
 def last_error() -> str:

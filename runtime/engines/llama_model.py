@@ -8,6 +8,7 @@ from agentx.runtime.engines.base import Engine, ModelFacts
 from agentx.runtime.engines.llama_engine import LlamaEngine
 from agentx.runtime.engines.llama_library import last_error, llama
 from agentx.runtime.engines.llama_tokenizer import LlamaTokenizer
+from agentx.runtime.engines.snapshots import Snapshots
 from agentx.runtime.machine import processor
 
 _READ_NOT_MAPPED = 0
@@ -41,7 +42,7 @@ class LlamaModel:
     def engine(self, context: int, mode: str) -> Engine:
         engine = LlamaEngine(self, self._model, context, flash=mode == "flash", threads=self.threads)
         self._engines.add(engine)
-        return engine
+        return Snapshots(engine) if engine.capabilities.snapshot_bytes else engine
 
     def close(self) -> None:
         for engine in list(self._engines):
@@ -50,7 +51,7 @@ class LlamaModel:
 
     def _facts(self) -> ModelFacts:
         vocab, pieces = llama.llama_model_get_vocab(self._model), self.tokenizer.pieces
-        template = llama.llama_model_chat_template(self._model, None)
+        template, for_tools = (llama.llama_model_chat_template(self._model, name) for name in (None, b"tool_use"))
         bos, eos = llama.llama_vocab_bos(vocab), llama.llama_vocab_eos(vocab)
         stops = frozenset(t for t in self.tokenizer.controls if llama.llama_vocab_is_eog(vocab, t))
         return ModelFacts(
@@ -61,4 +62,5 @@ class LlamaModel:
             eos=pieces[eos].decode(errors="replace") if eos >= 0 else "",
             adds_bos=bool(llama.llama_vocab_get_add_bos(vocab)),
             stops=stops,
+            tool_template=for_tools.decode(errors="replace") if for_tools else None,
         )

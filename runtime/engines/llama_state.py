@@ -1,24 +1,30 @@
 """llama.cpp's saved sequence, to and from plain arrays.
 
-The layout is that of `llama_kv_cache::state_write`: a head, each cell's position and sequence, then every layer's
-keys and every layer's values, each behind 12 bytes. It has no version, so it is learnt from a state that the
-running engine wrote, and trusted only if it gives that state back.
+After its head comes a section for each cache, as `llama_kv_cache::state_write` has it: each cell's position and
+sequence, then every layer's keys and every layer's values, each behind 12 bytes. Layers with a sliding window have the
+second cache. What follows is the state of recurrent layers. The layout has no version, so it is learnt from a state
+that the running engine wrote, and trusted only if it gives that state back.
 """
 
 import struct
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from agentx.artifacts.arrays import Array
-from agentx.runtime.engines.base import KV
+from agentx.runtime.engines.kv import KV, Layer, Layers
 
-_HEAD = struct.Struct("<IiII")  # magic, sequence, streams, cells
-_CELL_BYTES = 12  # position, number of sequences, sequence
+_HEAD = struct.Struct("<Ii")  # magic, sequence
+_SECTION = struct.Struct("<II")  # streams, cells
 _SHAPE = struct.Struct("<IIII")  # values transposed, layers, and the rotation of quantised keys and values
 _ROWS = struct.Struct("<iQ")  # type, bytes a token
 _COLUMNS = struct.Struct("<iII")  # type, bytes an element, width
 _F16 = 1
+# A cell is its position, its number of sequences, and its sequence. With M-RoPE, x, y and the token precede that.
+_PLAIN_CELL, _LONG_CELL = 3, 6
 
 
 @dataclass(frozen=True)
@@ -26,65 +32,105 @@ class StateFormat:
     magic: int
     sequence: int
     transposed: bool
-    layers: int
-    key_width: int
-    value_width: int
+    cell: int  # its numbers
+    caches: tuple[Layers, ...]
+    snapshot_bytes: int
 
     @classmethod
-    def learn(cls, state: Array) -> "StateFormat | None":
+    def learn(cls, state: Array, tokens: Sequence[int], caches: int) -> "StateFormat | None":
         """The format of a state that starts at position 0, or None if it is not plain keys and values."""
-        try:
-            magic, sequence, _, cells = _HEAD.unpack_from(state.data)
-            offset = _HEAD.size + cells * _CELL_BYTES
-            transposed, layers, _, _ = _SHAPE.unpack_from(state.data, offset)
-            key_width = _ROWS.unpack_from(state.data, offset + _SHAPE.size)[1] // 2
-            both = ((len(state) - offset - _SHAPE.size) // layers - 2 * _ROWS.size) // (2 * cells)
-            found = cls(magic, sequence, bool(transposed), layers, key_width, both - key_width)
-            return found if both > key_width and np.array_equal(found.pack(found.unpack(state), 0), state) else None
-        except (struct.error, ValueError, ZeroDivisionError):
-            return None
+        for cell in (_PLAIN_CELL, _LONG_CELL):
+            with suppress(struct.error, ValueError, IndexError):
+                found = cls._read(state, len(tokens), caches, cell)
+                if np.array_equal(found.pack(found.unpack([state]), tokens, 0), state):
+                    return found
+        return None
 
-    @property
-    def layout(self) -> str:
-        return f"ggml f16 {self.layers}x{self.key_width}x{self.value_width}"
+    @cached_property
+    def layers(self) -> Layers:
+        """Those without a window come first."""
+        keys, values = [each.key_widths for each in self.caches], [each.value_widths for each in self.caches]
+        return Layers(sum(keys, ()), sum(values, ()))
 
-    @property
-    def bytes_per_token(self) -> int:
-        return 2 * self.layers * (self.key_width + self.value_width)
+    def size(self, tokens: int) -> int:
+        caches = len(self.caches) * (_SECTION.size + 4 * self.cell * tokens + _SHAPE.size)
+        layers = 2 * _ROWS.size * len(self.layers.key_widths) + tokens * self.layers.bytes_per_token
+        return _HEAD.size + caches + layers + self.snapshot_bytes
 
-    def unpack(self, state: Array) -> KV:
-        cells, keys, values = self._sections(state, _HEAD.unpack_from(state.data)[3])
-        order = np.argsort(cells[:, 0])
-        kv = self._views(keys, values, len(cells))
-        return KV(np.take(kv.keys, order, axis=1), np.take(kv.values, order, axis=2))
+    def unpack(self, states: Sequence[Array]) -> KV:
+        """Of spans that follow each other."""
+        parts = []
+        for state in states:
+            layers: list[Layer] = []
+            for cells, views in self._sections(state, _SECTION.unpack_from(state.data, _HEAD.size)[1]):
+                order = np.argsort(cells[:, 0])
+                layers += [(keys[order], np.take(values, order, axis=1)) for keys, values in views]
+            parts.append(self.layers.join(layers))
+        keys, values = np.concatenate([kv.keys for kv in parts], 1), np.concatenate([kv.values for kv in parts], 2)
+        return KV(keys, values, states[-1][-self.snapshot_bytes :].copy() if self.snapshot_bytes else None)
 
-    def pack(self, kv: KV, position: int) -> Array:
-        count = kv.keys.shape[1]
-        start = _HEAD.size + count * _CELL_BYTES
-        state = np.empty(start + _SHAPE.size + 2 * self.layers * _ROWS.size + count * self.bytes_per_token, np.uint8)
-        _HEAD.pack_into(state.data, 0, self.magic, self.sequence, 1, count)
-        _SHAPE.pack_into(state.data, start, self.transposed, self.layers, 0, 0)
-        cells, keys, values = self._sections(state, count)
-        cells[:] = (0, 1, self.sequence)
-        cells[:, 0] = np.arange(position, position + count)
-        header = _COLUMNS.pack(_F16, 2, self.value_width) if self.transposed else _ROWS.pack(_F16, 2 * self.value_width)
-        keys[:, : _ROWS.size] = np.frombuffer(_ROWS.pack(_F16, 2 * self.key_width), np.uint8)
-        values[:, : _ROWS.size] = np.frombuffer(header, np.uint8)
-        target = self._views(keys, values, count)
-        target.keys[:], target.values[:] = kv.keys, kv.values
+    def pack(self, kv: KV, tokens: Sequence[int], position: int) -> Array:
+        state, targets = np.empty(self.size(len(tokens)), np.uint8), list[Layer]()
+        for cells, views in self._sections(state, len(tokens), write=True):
+            cells[:] = np.arange(position, position + len(tokens))[:, None]
+            if self.cell == _LONG_CELL:
+                cells[:, -2] = tokens
+            cells[:, 1], cells[:, -1] = 1, self.sequence
+            targets += views
+        for (keys, values), layer in zip(targets, self.layers.split(kv), strict=True):
+            keys[...], values[...] = layer
+        if self.snapshot_bytes:
+            assert kv.snapshot is not None
+            state[-self.snapshot_bytes :] = kv.snapshot
         return state
 
-    def _sections(self, state: Array, count: int) -> tuple[Array, Array, Array]:
-        cells_end = _HEAD.size + count * _CELL_BYTES
-        keys_start = cells_end + _SHAPE.size
-        keys_end = keys_start + self.layers * (_ROWS.size + 2 * count * self.key_width)
-        cells = state[_HEAD.size : cells_end].view("<i4").reshape(count, 3)
-        return cells, state[keys_start:keys_end].reshape(self.layers, -1), state[keys_end:].reshape(self.layers, -1)
+    def _sections(self, state: Array, count: int, write: bool = False) -> list[tuple[Array, list[Layer]]]:
+        """Views of each cache's cells and layers. `write` fills in all that stands around them."""
+        data, at, sections = state.data, 0, []
 
-    def _views(self, keys: Array, values: Array, count: int) -> KV:
-        keys, values = keys[:, _ROWS.size :].view("<f2"), values[:, _ROWS.size :].view("<f2")
-        if self.transposed:
-            values = values.reshape(self.layers, self.value_width, count)
-        else:
-            values = values.reshape(self.layers, count, self.value_width).transpose(0, 2, 1)
-        return KV(keys.reshape(self.layers, count, self.key_width), values)
+        def passing(form: struct.Struct, *values: int) -> None:
+            nonlocal at
+            if write:
+                form.pack_into(data, at, *values)
+            at += form.size
+
+        def view(kind: str, shape: tuple[int, int]) -> Array:
+            nonlocal at
+            array = np.frombuffer(data, kind, shape[0] * shape[1], at).reshape(shape)
+            at += array.nbytes
+            return array
+
+        def rows(width: int) -> Array:
+            passing(_ROWS, _F16, 2 * width)
+            return view("<f2", (count, width))
+
+        def columns(width: int) -> Array:
+            passing(_COLUMNS, _F16, 2, width)
+            return view("<f2", (width, count))
+
+        passing(_HEAD, self.magic, self.sequence)
+        for cache in self.caches:
+            passing(_SECTION, 1, count)
+            cells = view("<i4", (count, self.cell))
+            passing(_SHAPE, self.transposed, len(cache.key_widths), 0, 0)
+            keys = list(map(rows, cache.key_widths))
+            values = [columns(width) if self.transposed else rows(width).T for width in cache.value_widths]
+            sections.append((cells, list(zip(keys, values, strict=True))))
+        return sections
+
+    @classmethod
+    def _read(cls, state: Array, count: int, caches: int, cell: int) -> "StateFormat":
+        data, at, found, transposed = state.data, _HEAD.size, [], False
+        for _ in range(caches):
+            at += _SECTION.size + 4 * cell * count
+            transposed, layers, _, _ = _SHAPE.unpack_from(data, at)
+            at, widths = at + _SHAPE.size, []
+            for index in range(2 * layers):
+                in_columns = transposed and index >= layers
+                widths.append(_COLUMNS.unpack_from(data, at)[2] if in_columns else _ROWS.unpack_from(data, at)[1] // 2)
+                at += _ROWS.size + 2 * count * widths[-1]
+            found.append(Layers(tuple(widths[:layers]), tuple(widths[layers:])))
+        if at > len(state):
+            raise ValueError("the state is shorter than its layers")
+        magic, sequence = _HEAD.unpack_from(data)
+        return cls(magic, sequence, bool(transposed), cell, tuple(found), len(state) - at)

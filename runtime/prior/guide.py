@@ -72,7 +72,7 @@ class Guide(Generic[Reading]):
         return self._votes(b"".join(map(self._cuts.pieces.__getitem__, output)))
 
     def _count_votes(self, text: bytes) -> Votes:
-        cut = text.rfind(b"\n") + 1
+        cut = self._notation.last_start(text)
         done, line, newline = text[:cut], text[cut:], self._cuts.newline
         ways = [
             w for w in self._lines(done, line) if w.text.startswith(line) or (line.startswith(w.text) and not w.whole)
@@ -108,10 +108,10 @@ class Guide(Generic[Reading]):
     def _list_names(self, done: bytes) -> list[tuple[_Line, int | None]]:
         if self._reading(done) is None:
             return []
-        (tools, ending), spellings = self._steps(done), self._notation.spellings
+        tools, ending = self._steps(done)
         going_on = 1.0 if done else 1 - ending  # any later line has begun
         names: list[tuple[_Line, int | None]] = [
-            (_Line(spellings[self._forecast.name(label)].name.encode(), chance * going_on, False), label)
+            (_Line(self._notation.head(self._forecast.name(label)).encode(), chance * going_on, False), label)
             for label, chance in tools.items()
         ]
         return names if done else [*names, (_Line(self._notation.syntax.nothing.encode(), ending, True), None)]
@@ -135,7 +135,7 @@ class Guide(Generic[Reading]):
     def _read(self, done: bytes) -> Reading | None:
         if not done:
             return self._forecast.start
-        cut = done.rfind(b"\n", 0, -1) + 1
+        cut = self._notation.last_start(done[:-1])
         before = self._reading(done[:cut])
         try:
             return before and self._forecast.after(

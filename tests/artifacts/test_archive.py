@@ -4,6 +4,7 @@ import random
 import shutil
 import subprocess
 import tarfile
+from contextlib import suppress
 
 import pyrage
 import pytest
@@ -112,6 +113,10 @@ def test_an_archive_with_other_entries_than_it_declares_is_refused(archive, tmp_
     assert list(tmp_path.iterdir()) == [bad]
 
 
+def expanded(data):
+    return zstandard.ZstdDecompressor().decompressobj().decompress(data)
+
+
 def test_any_flipped_or_missing_byte_is_refused_and_leaves_the_bundle(spliced, rebuilt, tmp_path):
     device, draw = shutil.copytree(spliced, tmp_path / "device"), random.Random(0)
     pack(Bundle(rebuilt), delta := tmp_path / "delta", Bundle(spliced), [], Progress())
@@ -120,6 +125,9 @@ def test_any_flipped_or_missing_byte_is_refused_and_leaves_the_bundle(spliced, r
         delta.write_bytes(data[: draw.randrange(len(data) - 8)] if number % 2 else data)
         if not number % 2:
             flip(delta, draw.randrange(len(data)) if number else -1)
+        with suppress(zstandard.ZstdError):
+            if not number % 2 and expanded(delta.read_bytes()) == expanded(data):
+                continue  # such as a match that now points to another run of the same bytes
         with pytest.raises((RefusedError, InputError), match="damaged"), open_archive(delta, [], None) as opened:
             install(opened, device, Trust(), None, False, Progress())
         assert Bundle(device).id == Bundle(spliced).id

@@ -25,7 +25,11 @@ LLAMA3 = {
 
 def convert(folder, quant="f16"):
     return closing(
-        open_model("llama.cpp", models.locate(str(folder), quant, Progress()).converted(Progress()), threads=1)
+        open_model(
+            "llama.cpp",
+            models.locate(str(folder), quant, Progress(), engine="llama.cpp").converted(Progress()),
+            threads=1,
+        )
     )
 
 
@@ -92,6 +96,9 @@ def set_config(**settings):
     [
         (set_config(model_type="mamba"), 'this is "mamba". Pass a GGUF'),
         (set_config(quantization_config={"bits": 4}), "already quantised"),
+        (set_config(model_type="gemma3_text"), "it has no q_norm.weight). Pass a GGUF"),
+        (set_config(quantization={"bits": 4}), "already quantised, for MLX"),
+        (lambda folder: (folder / "adapter_model.safetensors").touch(), "has a LoRA adapter"),
         (set_config(rope_scaling={"type": "yarn"}), '"yarn" does not convert'),
         (set_config(num_attention_heads=None), "a setting is missing or unusual"),
         (lambda folder: (folder / "model.safetensors").unlink(), "has no model.safetensors"),

@@ -33,6 +33,17 @@ def test_thinking_is_switched_off_in_the_reply():
     assert read(tiny.CHATML + "{% if not enable_thinking %}<think></think>{% endif %}").reply.endswith("</think>")
 
 
+def test_a_thinking_block_without_a_switch_is_closed():
+    assert read(tiny.CHATML + "<think>\n").reply.endswith("<think>\n</think>\n\n")
+
+
+@pytest.mark.parametrize("date", ["{{ strftime_now('%Y') }}", "{{ date_string or '26 Jul 2024' }}"])
+def test_a_line_with_the_date_is_left_out(date):
+    assert read(f"<head>Made by us\nToday is {date}.\n</head>{tiny.CHATML}").start.startswith(
+        "<head>Made by us\n</head>"
+    )
+
+
 def test_a_model_without_a_template_gets_plain_labels(warnings):
     assert read(None).reply == "\nPlan:\n"
     assert "no chat template" in warnings()[0]

@@ -9,13 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentx.artifacts.errors import PlanError
+from agentx.artifacts.manifest import Syntax
 from agentx.artifacts.records import Call, Tool
 from agentx.artifacts.references import Reference, encode
 from agentx.artifacts.validation import CallChecker
 from agentx.runtime.fragments import compile_fragment
 from agentx.runtime.grammar import Grammar, Vocabulary, plan_rules
 from agentx.runtime.notation import Notation
-from agentx.runtime.spelling import CALLS, WORDS, spell_exactly, spell_in_words
+from agentx.runtime.spelling import CALLS, WORDS, spell_exactly, spell_in_words, spell_natively
 from agentx.runtime.votes import END
 from workloads import tool
 
@@ -67,6 +68,7 @@ LANGUAGES = {
     "short": (WORDS, partial(spell_in_words, short=True)),
     "words": (WORDS, spell_in_words),
     "calls": (CALLS, spell_exactly),
+    "native": (Syntax('", "arguments": ', ", ", "}\n</call>", "", "none", '<call>\n{"name": "'), spell_natively),
 }
 
 
@@ -75,7 +77,8 @@ def language(request, model):
     syntax, spell = LANGUAGES[request.param]
     spellings = spell(TOOLS)
     fragments = [compile_fragment(each, spelling, syntax) for each, spelling in zip(TOOLS, spellings, strict=True)]
-    grammar = Grammar(Vocabulary(model.tokenizer, model.facts.stops), plan_rules(fragments, syntax.nothing))
+    vocabulary = Vocabulary(model.tokenizer, model.facts.stops, syntax.lines)
+    grammar = Grammar(vocabulary, plan_rules(fragments, syntax.nothing))
     return Notation(syntax, spellings, TOOLS), grammar
 
 
@@ -119,6 +122,9 @@ def test_the_grammar_refuses_a_reference_ahead_and_a_blank_line(language, model,
     notation, grammar = language
     if notation.syntax == CALLS:
         text = text.replace("draw ", "draw(").replace("set", "set()")
+    if notation.syntax.before:
+        drawn = notation.head("draw") + '", "arguments": {"line": '
+        text = text.replace("draw line=", drawn).replace("set", notation.line(Call("set", {}), 0))
     cursor = grammar.start()
     for token in model.tokenizer.text(text):
         if cursor.allows(token):

@@ -11,11 +11,11 @@ from agentx.artifacts.records import Trace
 from agentx.compiler import build
 from agentx.runtime import load
 from agentx.runtime.agent import open_planner
-from agentx.runtime.engines.base import KV
+from agentx.runtime.engines.kv import KV
 from agentx.runtime.splicing import Splicer, rotate, round_kv, rounded_bytes
 from agentx.runtime.weaver import PromptWeaver
 
-STILL = Rotation(1, (0.0,) * 16)
+STILL = [Rotation((0, 3), 0, 1, (0.0,) * 16)]
 
 
 @given(st.sampled_from([4, 8]), st.lists(st.integers(1, 9), min_size=1, max_size=3), st.integers(0, 99))
@@ -32,7 +32,8 @@ def test_rounded_kv_comes_back_within_half_a_step_in_the_size_that_was_budgeted(
 
 @given(st.sampled_from([1, 4]), st.lists(st.lists(st.integers(1, 9), min_size=1, max_size=3), min_size=2, max_size=3))
 def test_each_piece_moves_to_its_place_whatever_was_spliced_before(stride, requests):
-    random, splicer, rotation = np.random.default_rng(0), Splicer(), Rotation(stride, tuple(np.linspace(0.1, 1, 16)))
+    random, splicer = np.random.default_rng(0), Splicer()
+    rotation = [Rotation((0, 3), 0, stride, tuple(np.linspace(0.1, 1, 16)))]
     for lengths in requests:
         kvs = [KV(random.normal(size=(3, n, 32)), random.normal(size=(3, 32, n))) for n in lengths]
         pieces = [round_kv(kv, 4) | {"tokens": np.zeros(n)} for kv, n in zip(kvs, lengths, strict=True)]
@@ -45,9 +46,9 @@ def test_each_piece_moves_to_its_place_whatever_was_spliced_before(stride, reque
 
 
 def test_pairs_can_be_neighbours_or_half_a_head_apart():
-    keys, quarter = np.array([[1, 2, 3, 4]], np.float32), (np.pi / 2, 0.0)
-    np.testing.assert_allclose(rotate(keys.copy(), Rotation(1, quarter), 1), [[-2, 1, 3, 4]], atol=1e-6)
-    np.testing.assert_allclose(rotate(keys.copy(), Rotation(2, quarter), 1), [[-3, 2, 1, 4]], atol=1e-6)
+    keys, quarter = np.array([[[9, 9, 1, 2, 3, 4]]] * 3, np.float32), (np.pi / 2, 0.0)
+    moved = rotate(keys, [Rotation((0, 1), 2, 1, quarter), Rotation((1, 2), 2, 2, quarter)], 1)
+    np.testing.assert_allclose(moved[:, 0], [[9, 9, -2, 1, 3, 4], [9, 9, -3, 2, 1, 4], [9, 9, 1, 2, 3, 4]], atol=1e-6)
 
 
 def test_spliced_examples_have_the_first_layers_keys_of_prefilled_ones(home, gguf, tmp_path):

@@ -19,7 +19,7 @@ WIDTH, HEADS, KV_HEADS, LAYERS = 64, 2, 1, 2
 def checkpoint(folder, seed=0, sentencepiece=False, template=CHATML, scale=1.0, **settings):
     """`scale` sets how strong the model's opinions are."""
     folder.mkdir(parents=True)
-    tokenizer = _sentencepiece() if sentencepiece else _byte_level()
+    tokenizer = sentencepiece_tokenizer() if sentencepiece else _byte_level()
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     special = {"bos_token": "<|im_start|>", "eos_token": "<|im_end|>", "chat_template": template}
     (folder / "tokenizer_config.json").write_text(json.dumps(special))
@@ -94,7 +94,7 @@ def logits(folder, tokens, divisors=1.0):
     return norm(x, "model.norm") @ weights["lm_head"].T
 
 
-def _texts():
+def texts():
     return [line.replace("_", " ") for line in (demo.TOOLS.read_text() + demo.TRAIN.read_text()).splitlines()]
 
 
@@ -104,15 +104,15 @@ def _byte_level():
     tokenizer.decoder = decoders.ByteLevel()
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     trainer = trainers.BpeTrainer(vocab_size=1200, special_tokens=CONTROLS, initial_alphabet=alphabet)
-    tokenizer.train_from_iterator(_texts(), trainer)
+    tokenizer.train_from_iterator(texts(), trainer)
     return json.loads(tokenizer.to_str())
 
 
-def _sentencepiece():
+def sentencepiece_tokenizer():
     tokenizer = Tokenizer(models.BPE(unk_token="<unk>", byte_fallback=True))
     tokenizer.normalizer = normalizers.Replace(" ", "\u2581")
     tokenizer.pre_tokenizer = pre_tokenizers.Split("\u2581", "merged_with_next")
-    tokenizer.train_from_iterator(_texts(), trainers.BpeTrainer(vocab_size=900, special_tokens=CONTROLS))
+    tokenizer.train_from_iterator(texts(), trainers.BpeTrainer(vocab_size=900, special_tokens=CONTROLS))
     saved = json.loads(tokenizer.to_str())
     vocabulary = saved["model"]["vocab"]
     vocabulary |= {f"<0x{byte:02X}>": len(vocabulary) + byte for byte in range(256)}

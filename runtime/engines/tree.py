@@ -1,6 +1,10 @@
-"""A tree of tokens as llama.cpp's sequences."""
+"""A tree of tokens as engines need it: as sequences, or as a mask."""
 
 from collections.abc import Sequence
+
+import numpy as np
+
+from agentx.artifacts.arrays import Array
 
 
 class Tree:
@@ -17,6 +21,14 @@ class Tree:
         for sequence, leaf in enumerate(leaves):
             for index in self.path(leaf):
                 self.sequences[index].append(sequence)
+
+    def visible(self) -> Array:
+        """Tokens x tokens: each sees itself and its ancestors."""
+        mask = np.eye(len(self.tokens), dtype=bool)
+        for index, parent in enumerate(self._parents):
+            if parent >= 0:
+                mask[index] |= mask[parent]
+        return mask
 
     def path(self, last: int) -> list[int]:
         path = []

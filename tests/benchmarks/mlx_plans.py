@@ -1,0 +1,55 @@
+"""Whether MLX plans as it should. Usage: python tests/benchmarks/mlx_plans.py TRACES COUNT OWN CROSSED
+
+OWN is a bundle that MLX built, and CROSSED one of the same inputs whose KV llama.cpp computed. Both plan on MLX.
+mlx-lm's own loop gets OWN's prompts, prefilled, with the same grammar and votes of the prior. Without the prior,
+the model alone chooses each token, which shows a fault of the engine sooner.
+"""
+
+import sys
+from contextlib import suppress
+from functools import partial
+from operator import eq
+from pathlib import Path
+
+from agentx.artifacts.errors import PlanError
+from agentx.compiler.bench.mlx_peer import PromptCache
+from agentx.compiler.evaluate import attempt, read_test_traces
+from agentx.runtime.agent import open_planner
+from agentx.runtime.probe import kv_gap
+
+MAX_TOKENS = 48
+
+
+def plans(planner, tests, **options):
+    outcomes = [attempt(partial(planner.plan, drafting=planner.drafting, **options), each) for each in tests]
+    return [outcome.plan and tuple(outcome.plan.calls) for outcome in outcomes]
+
+
+def by_mlx_lm(planner, cache, trace):
+    cache.reset()
+    brief = planner.briefer.brief(trace)
+    with suppress(PlanError):
+        text = cache.decode(brief.prompt.tokens, planner.usual.grammar.start(), MAX_TOKENS, brief.steering).text
+        return tuple(planner.renderer.read(text, type(trace)(trace.request)))
+    return None
+
+
+def main(traces, count, own, crossed):
+    tests = read_test_traces(own, [traces], count)
+    own, crossed = (open_planner(each, max_tokens=MAX_TOKENS) for each in (own, crossed))
+    cache = PromptCache(own.model, own.renderer.static)
+    print(f"{own.model.build}\nKV against MLX's: own {kv_gap(own):.2%}, crossed {kv_gap(crossed):.2%}")
+    for title in ("with the prior", "without the prior"):
+        rows = {"mlx-lm": [by_mlx_lm(own, cache, each) for each in tests], "exact": plans(own, tests, exact=True)}
+        rows |= {"own": plans(own, tests), "crossed": plans(crossed, tests)}
+        for first, second in (("exact", "mlx-lm"), ("own", "mlx-lm"), ("crossed", "own")):
+            print(f"{title}: {first} as {second} on {sum(map(eq, rows[first], rows[second]))} of {len(tests)}")
+        right = {name: sum(map(eq, row, [each.calls for each in tests])) for name, row in rows.items()}
+        print(
+            f"{title}: right {right}, no plan { ({name: row.count(None) for name, row in rows.items()}) }", flush=True
+        )
+        own.briefer.prior = crossed.briefer.prior = None
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3]), Path(sys.argv[4]))
