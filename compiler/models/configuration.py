@@ -32,7 +32,7 @@ _FAMILIES = "Llama, Mistral, Qwen 2 to 3.5, Gemma 3 and 4, and LFM2"
 def text_config(given: dict[str, Json], model: str) -> dict[str, Json]:
     named = given.get("model_type")
     kind = next((each for each in (named, f"{named}_text") if each in _DEFAULTS), None)
-    config = {key: value for key, value in given.items() if not key.endswith("_config")}
+    config = {key: value for key, value in given.items() if key == "per_layer_config" or not key.endswith("_config")}
     config = _DEFAULTS.get(kind or "", {}) | config | (given.get("text_config") or {}) | {"model_type": kind}
     if not kind or config.get("enable_moe_block"):
         what = "a mixture of experts" if kind else f'"{named}"'

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from tokenizers import Tokenizer
 
+import families
 import tiny
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.progress import Progress
@@ -82,6 +83,16 @@ def test_a_converted_tokenizer_cuts_text_as_the_original(tmp_path, sentencepiece
             tokens = model.tokenizer.text(text)
             assert tokens == original.encode(text).ids
             assert b"".join(model.tokenizer.pieces[token] for token in tokens).decode() == text
+
+
+def test_gemma_4s_heads_are_read_from_its_settings_by_layer_too(tmp_path):
+    folder = families.checkpoint(tmp_path / "model", "gemma4")
+    wanted, config = families.logits(folder, TOKENS), json.loads((folder / "config.json").read_text())["text_config"]
+    size = config.pop("global_head_dim")
+    by_layer = {"model_type": "gemma4_text", "per_layer_config": {at: {"head_dim": size} for at in "13"}}
+    (folder / "config.json").write_text(json.dumps(config | by_layer))
+    with convert(folder) as model:
+        np.testing.assert_allclose(model.engine(256, "plain").feed(TOKENS, range(len(TOKENS))), wanted, atol=0.05)
 
 
 def set_config(**settings):
