@@ -92,7 +92,8 @@ def test_gemma_4s_heads_are_read_from_its_settings_by_layer_too(tmp_path):
     by_layer = {"model_type": "gemma4_text", "per_layer_config": {at: {"head_dim": size} for at in "13"}}
     (folder / "config.json").write_text(json.dumps(config | by_layer))
     with convert(folder) as model:
-        np.testing.assert_allclose(model.engine(256, "plain").feed(TOKENS, range(len(TOKENS))), wanted, atol=0.05)
+        engine = model.engine(256, "plain")
+        np.testing.assert_allclose(engine.feed(TOKENS, range(len(TOKENS))), wanted, atol=0.05)
 
 
 def set_config(**settings):
