@@ -8,10 +8,10 @@ from agentx.artifacts.errors import InputError
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d*)?|\.\d+) *(?:([kmgt])(i)?)?b?", re.IGNORECASE)
 
 
-def parse_size(size: int | str) -> int:
+def parse_size(size: int | str, option: str = "--budget") -> int:
     match = _SIZE.fullmatch(str(size).strip())
     if not match:
-        raise InputError(f'--budget must be a size such as 512MB or 1.5GB, not "{size}"')
+        raise InputError(f'{option} must be a size such as 512MB or 1.5GB, not "{size}"')
     return int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index((match[2] or " ").lower()))
 
 

@@ -1,4 +1,4 @@
-"""`run` at a terminal. Answers go to standard output, and all else to standard error."""
+"""`run` and `voice` at a terminal. Answers go to standard output, and all else to standard error."""
 
 import json
 import os
@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 
 from agentx.artifacts.errors import InputError, PlanError
-from agentx.artifacts.records import Call
+from agentx.artifacts.records import Call, Json
 from agentx.cli.output import call_text, complain, print_json, safe, say
 from agentx.runtime import Run, Step
 
 _SHOWN = 200  # characters of a result
+_NOTES = {"listening": "Listening. Ctrl-C ends it.", "wake": "  (awake)", "interrupted": "  (interrupted)"}
 
 
 class Terminal:
@@ -76,6 +77,20 @@ class Terminal:
             ending = f": {said[:_SHOWN]}{'...' * (len(said) > _SHOWN)}" if said else ""
             complain("", f"  {_call(step)} {step.status}{ending}")
 
+    def show_event(self, event: dict[str, Json]) -> None:
+        kind = event["event"]
+        with redirect_stdout(self._out):
+            if self._as_json:
+                print_json(event)
+            elif kind in ("transcript", "speaking"):
+                say(f"{'> ' * (kind == 'transcript')}{event['text']}")
+        if kind == "call":
+            self.show_step(Step(**{key: value for key, value in event.items() if key not in ("event", "time")}))
+        elif kind == "error":
+            complain("error", event["message"])
+        elif kind in _NOTES and not self._as_json:
+            complain("", _NOTES[kind])
+
     def _ask(self, prompt: str) -> str | None:
         try:
             if self.is_attended and sys.stdout.isatty() and sys.stdout is sys.__stdout__:
@@ -89,6 +104,10 @@ class Terminal:
         if not line and self.is_attended:
             complain("", "")
         return line.removeprefix("\ufeff").rstrip("\r\n") if line else None
+
+
+def allowed(yes: bool, patterns: list[str] | None) -> list[str]:
+    return ["*"] if yes else [part.strip() for pattern in patterns or [] for part in pattern.split(",")]
 
 
 def _call(step: Step) -> str:

@@ -61,3 +61,7 @@ Trusted = Annotated[
 ]
 RequireKv = Annotated[bool, Option("--require-kv", help="Refuse a bundle whose KV this engine cannot load.")]
 NoProbe = Annotated[bool, Option("--no-probe", help="Do not run the model, as on a machine that only passes it on.")]
+Yes = Annotated[bool, Option("--yes", "-y", help="Consent to every call.")]
+Allow = Annotated[list[str] | None, Option(metavar="PATTERN", help="Consent to these tools, such as 'get_*'. Repeats.")]
+CallTimeout = Annotated[float, Option(metavar="SECONDS", help="For each call.")]
+MinConfidence = Annotated[float, Option(min=0, max=1, metavar="X", help="Ask back under this confidence, from 0 to 1.")]

@@ -4,7 +4,20 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from agentx.artifacts.errors import InputError
-from agentx.cli.options import AsJson, BundleFolder, Context, ContextSize, Mcp, Modules, RequestContext, Threads
+from agentx.cli.options import (
+    Allow,
+    AsJson,
+    BundleFolder,
+    CallTimeout,
+    Context,
+    ContextSize,
+    Mcp,
+    MinConfidence,
+    Modules,
+    RequestContext,
+    Threads,
+    Yes,
+)
 
 
 def run(
@@ -15,16 +28,12 @@ def run(
     module: Modules = None,
     mcp: Mcp = None,
     as_json: AsJson = False,
-    yes: Annotated[bool, Option("--yes", "-y", help="Consent to every call.")] = False,
-    allow: Annotated[
-        list[str] | None, Option(metavar="PATTERN", help="Consent to these tools, such as 'get_*'. Repeats.")
-    ] = None,
+    yes: Yes = False,
+    allow: Allow = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the plan, and run nothing.")] = False,
     stepwise: Annotated[bool, Option("--stepwise", help="Plan each call after the last one's result.")] = False,
-    timeout: Annotated[float, Option(metavar="SECONDS", help="For each call.")] = 30,
-    min_confidence: Annotated[
-        float, Option(min=0, max=1, metavar="X", help="Ask back under this confidence, from 0 to 1.")
-    ] = 0,
+    timeout: CallTimeout = 30,
+    min_confidence: MinConfidence = 0,
     context: Context = None,
     request_context: RequestContext = "",
     log: Annotated[Path | None, Option(metavar="FILE", help="Append a trace of each request.")] = None,
@@ -34,14 +43,14 @@ def run(
     """Plan, call the tools and answer."""
     if not (module or mcp):
         raise InputError("name the tools to run, with --module FILE.py or --mcp COMMAND")
-    from agentx.cli.conversation import Terminal
+    from agentx.cli.conversation import Terminal, allowed
     from agentx.cli.loading import planner_of, servers_of
     from agentx.runtime import Agent, Toolbox
     from agentx.runtime.agent import RunOptions
 
     terminal, servers = Terminal(as_json), servers_of(mcp or [])
     options = RunOptions(
-        allow=["*"] if yes else [part.strip() for pattern in allow or [] for part in pattern.split(",")],
+        allow=allowed(yes, allow),
         consent=terminal.consent if terminal.is_attended else None,
         timeout=timeout,
         min_confidence=min_confidence,

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from agentx.artifacts.bundle import Bundle
 from agentx.artifacts.errors import AgentxError
+from agentx.artifacts.manifest import Manifest
 from agentx.artifacts.shipping.signature import Trust
 from agentx.artifacts.sizes import format_size
 from agentx.runtime import engines, machine
@@ -63,6 +64,13 @@ def examine(folder: Path | None, threads: int | None) -> Report:
     )
 
 
+def memory_for(manifest: Manifest, context: int | None = None) -> int:
+    """About, in bytes."""
+    static = manifest.layout.prefixes[0]
+    per_token = static.kv.size // static.tokens if static.kv else 0
+    return manifest.model.size + (context or manifest.settings.context) * per_token + PROCESS_BYTES
+
+
 def _engine(name: str) -> EngineReport:
     try:
         release = engines.engine_release(name).removeprefix(f"{name} ")
@@ -80,9 +88,7 @@ def _engine(name: str) -> EngineReport:
 def _fit(bundle: Bundle, memory: int | None, threads: int | None) -> Fit:
     manifest = bundle.manifest
     fit = Fit(bundle.id, manifest.fingerprint.engine, faults=bundle.faults(fresh=False))
-    static = manifest.layout.prefixes[0]
-    per_token = static.kv.size // static.tokens if static.kv else 0
-    fit.memory_bytes = manifest.model.size + manifest.settings.context * per_token + PROCESS_BYTES
+    fit.memory_bytes = memory_for(manifest)
     if memory and fit.memory_bytes > memory:  # and so it is not loaded
         fit.faults.append(
             f"it needs about {format_size(fit.memory_bytes)} of memory, and there is {format_size(memory)}"

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from agentx.artifacts.bundle import Bundle, blob_path
 from agentx.artifacts.cache import digest_of, file_digest
+from agentx.artifacts.conversions import made_once
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.manifest import Manifest
 from agentx.artifacts.progress import Progress
 from agentx.artifacts.records import dump
 from agentx.compiler.models import hub
 from agentx.compiler.models.checkpoint import Checkpoint, refuse_adapter
-from agentx.compiler.models.store import made_once
 from agentx.runtime.engines import LLAMA, MLX, check_engine, engine_release, open_model, usual_engine
 from agentx.runtime.engines.base import Model
 from agentx.runtime.machine import usable_cores

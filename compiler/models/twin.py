@@ -15,12 +15,12 @@ import numpy as np
 
 from agentx.artifacts.arrays import Array, pack_arrays
 from agentx.artifacts.cache import file_digest
+from agentx.artifacts.conversions import made_once
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.progress import Progress
 from agentx.compiler.models.checkpoint import Checkpoint
 from agentx.compiler.models.convert import write_gguf
 from agentx.compiler.models.families import FAMILIES
-from agentx.compiler.models.store import made_once
 from agentx.runtime.engines import LLAMA, open_model
 from agentx.runtime.engines.base import Capabilities, Engine, Model
 from agentx.runtime.engines.kv import KV, Layer

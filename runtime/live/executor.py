@@ -22,10 +22,14 @@ class Permissions:
     allow: Sequence[str] = ()  # patterns of tools' names
     consent: Callable[[Call], bool] | None = None
 
+    def asks(self, live: Live) -> bool:
+        name, effect = live.tool.name, live.tool.effect
+        allowed = any(name == pattern or fnmatchcase(name, pattern) for pattern in self.allow)
+        return not allowed and (effect == DESTROYS or (live.foreign and not effect))
+
     def refusal(self, live: Live, arguments: dict[str, Json]) -> str | None:
         name, effect = live.tool.name, live.tool.effect
-        asks = effect == DESTROYS or (live.foreign and not effect)
-        if not asks or any(name == pattern or fnmatchcase(name, pattern) for pattern in self.allow):
+        if not self.asks(live):
             return None
         if self.consent is None:
             return f"it is {'marked destructive' if effect else 'not marked safe'}, and nobody is here to consent"

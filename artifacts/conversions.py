@@ -11,7 +11,7 @@ _VERSION = 2  # of the converters: raise it when their output changes
 
 
 def made_once(make: Callable[[Path], Path], *key: object) -> Path:
-    """`make` gets a temporary folder, and gives the file that it wrote there."""
+    """`make` gets a temporary folder, and gives the file or folder that it wrote there."""
     target = cache_path("models", _VERSION, *key)
     if target.exists():
         return target

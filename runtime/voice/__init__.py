@@ -1,0 +1,1 @@
+"""The voice loop, which needs the extra [voice]. Only its command imports it."""

@@ -1,0 +1,202 @@
+"""The state machine, given its stages and threads for them. The machine runs on the caller's thread alone."""
+
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from queue import SimpleQueue
+
+from agentx.artifacts.arrays import Array
+from agentx.artifacts.errors import AgentxError, InputError, PlanError
+from agentx.artifacts.records import Call, Json, Turn
+from agentx.runtime.plans import Plan
+from agentx.runtime.steps import Step
+from agentx.runtime.voice.audio import SILENCE, Clip
+from agentx.runtime.voice.listening import Attempt
+from agentx.runtime.voice.machine import Machine, Settings
+from agentx.runtime.voice.phrases import speakable
+from agentx.runtime.voice.speaking import Line
+from agentx.runtime.voice.stages import Assistant, Cleaner, Detector, Recogniser, Sink, Source, Synthesiser
+from agentx.runtime.voice.vocabulary import Vocabulary
+
+Work = Callable[[], object]
+Event = dict[str, Json]
+_PARTING = 5.0  # seconds for a thread to finish what it is at
+
+
+@dataclass(frozen=True)
+class Stages:
+    detector: Detector
+    recogniser: Recogniser
+    assistant: Assistant | None = None
+    synthesiser: Synthesiser | None = None  # without one, speech takes no time
+    cleaner: Cleaner | None = None
+
+
+class Loop:
+    """It is the machine's `Effects`, and the assistant's `Witness`."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        vocabulary: Vocabulary,
+        stages: Stages,
+        sink: Sink | None,
+        on_event: Callable[[Event], None],
+    ) -> None:
+        self._stages, self._sink, self._on_event = stages, sink, on_event
+        self.machine = Machine(settings, vocabulary, self)
+        self._inbox, self._leave = SimpleQueue[Work](), SimpleQueue[bool]()
+        self._lanes = {name: SimpleQueue[Work | None]() for name in ("recognise", "plan", "act", "synthesise")}
+        self._busy = 0  # jobs that are under way and do not wait for the machine
+        self._hearing, self._over, self._written = False, False, ""
+
+    def run(self, source: Source) -> None:
+        """Until the source has ended and the last turn is answered."""
+        threads = [self._start(name, partial(self._serve, lane)) for name, lane in self._lanes.items()]
+        try:
+            self.emit("listening")
+            if source.is_live:
+                self._hearing = True
+                threads.append(self._start("listen", partial(self._listen, source)))
+                while self._hearing:
+                    self._inbox.get()()
+            else:
+                for frames in source.frames():
+                    self._step(*frames)
+            while self._busy or not self.machine.is_idle:
+                self._step(SILENCE, SILENCE)
+        finally:
+            self._over = True
+            self._leave.put(False)
+            for lane in self._lanes.values():
+                lane.put(None)
+            for thread in threads:
+                thread.join(_PARTING)
+
+    def emit(self, event: str, **fields: Json) -> None:
+        self._on_event({"event": event, **fields, "time": round(self.machine.now, 3)})
+
+    def prepare(self, history: Sequence[Turn]) -> None:
+        def work() -> None:
+            with suppress(AgentxError):  # the plan will say it
+                self._assistant.prepare(history)
+
+        self._submit("plan", work)
+
+    def recognise(self, attempt: Attempt, samples: Array, hint: str) -> None:
+        def work() -> None:
+            if not attempt.dropped:
+                self._post(self.machine.recognised, attempt, self._stages.recogniser.transcribe(samples, hint))
+
+        self._submit("recognise", work)
+
+    def plan(self, attempt: Attempt, request: str, history: Sequence[Turn]) -> None:
+        def check() -> None:
+            if attempt.dropped or self._over:
+                raise PlanError("the user went on speaking")
+
+        def work() -> None:
+            try:
+                check()
+                self._post(self.machine.planned, attempt, self._assistant.plan(request, history, check))
+            except (InputError, PlanError) as error:
+                self._post(self.machine.planned, attempt, error)
+
+        self._submit("plan", work)
+
+    def act(self, plan: Plan, history: Sequence[Turn], again: bool) -> None:
+        def work() -> None:
+            self._written = ""
+            run = self._assistant.act(plan, history, self, again)
+            told = run.outcome == "done" and any(map(str.isalnum, self._written))
+            self._post(self.machine.finished, run, "" if told else run.answer)
+
+        self._submit("act", work)
+
+    def permit(self, granted: bool) -> None:
+        self._busy += 1
+        self._leave.put(granted)
+
+    def synthesise(self, line: Line) -> None:
+        def work() -> None:
+            voice = None if line.dropped else self._stages.synthesiser
+            self._post(
+                self.machine.synthesised, line, voice.speak(speakable(line.text)) if voice else Clip(SILENCE[:0])
+            )
+
+        self._submit("synthesise", work)
+
+    def play(self, clip: Clip) -> None:
+        if self._sink:
+            self._sink.play(clip, self.machine.now)
+
+    def hush(self) -> None:
+        if self._sink:
+            self._sink.hush(self.machine.now)
+
+    def may_run(self, call: Call, asks: bool) -> bool:
+        if self._over:
+            return False
+        self._post(self.machine.wanted, call, asks)
+        self._post(self._release)
+        return self._leave.get() and not self._over
+
+    def ran(self, step: Step) -> None:
+        self._post(partial(self.emit, "call", **step.to_json()))
+
+    def wrote(self, text: str) -> None:
+        self._written += text
+        self._post(self.machine.wrote, text)
+
+    @property
+    def _assistant(self) -> Assistant:
+        assert self._stages.assistant
+        return self._stages.assistant
+
+    def _hear(self, heard: Array, played: Array) -> None:
+        frame = self._stages.cleaner.clean(heard, played) if self._stages.cleaner else heard
+        self.machine.hear(frame, self._stages.detector.chance(frame))
+
+    def _step(self, heard: Array, played: Array) -> None:
+        """The clock stands still until all work is done."""
+        self._hear(heard, played)
+        while self._busy:
+            self._inbox.get()()
+
+    def _listen(self, source: Source) -> None:
+        for frames in source.frames():
+            if self._over:
+                return
+            self._post(self._hear, *frames)
+        self._post(setattr, self, "_hearing", False)
+
+    def _post(self, function: Callable[..., object], *arguments: object) -> None:
+        self._inbox.put(partial(function, *arguments))
+
+    def _submit(self, lane: str, work: Work) -> None:
+        self._busy += 1
+        self._lanes[lane].put(work)
+
+    def _release(self) -> None:
+        self._busy -= 1
+
+    def _serve(self, lane: "SimpleQueue[Work | None]") -> None:
+        while (work := lane.get()) and not self._over:
+            work()
+            self._post(self._release)
+
+    def _start(self, name: str, work: Work) -> threading.Thread:
+        def guarded() -> None:
+            try:
+                work()
+            except Exception as error:
+                self._post(_raise, error)
+
+        (thread := threading.Thread(target=guarded, name=f"agentx-{name}", daemon=True)).start()
+        return thread
+
+
+def _raise(error: Exception) -> None:
+    raise error

@@ -1,0 +1,288 @@
+"""The conversation as a state machine. It holds no model and no thread, and its only clock is the frames that it hears.
+
+It starts work through `Effects`, and each result comes back later through one of its methods.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+from agentx.artifacts.arrays import Array
+from agentx.artifacts.errors import AgentxError, UnlistedError
+from agentx.artifacts.records import Call, Turn
+from agentx.runtime.plans import Plan
+from agentx.runtime.steps import Run
+from agentx.runtime.voice.audio import SILENCE, TICK, Clip
+from agentx.runtime.voice.listening import Attempt, Ear, Utterance
+from agentx.runtime.voice.phrases import after_wake, phrases_of, words
+from agentx.runtime.voice.reply import Hands, Reply
+from agentx.runtime.voice.speaking import Line, SpeechQueue
+from agentx.runtime.voice.vocabulary import Vocabulary
+
+AGENT, ECHO, TRANSCRIBE = MODES = ("agent", "echo", "transcribe")
+PATIENCE = 1.2  # further seconds of pause for a request that seems unfinished
+MAX_REQUEST = 1000  # characters
+_DOUBT = 0.25  # a plan's confidence for each call
+_ECHO_TAIL = 0.4  # seconds for the speaker's sound to reach the microphone and die away
+_ECHOED = 0.75  # of its words
+_MAX_PAUSES = 2  # of one line, for sounds that said nothing. After those it is spoken deaf
+_AWAKE, _REMEMBERED = 8.0, 30.0  # seconds of quiet
+_MAX_TURNS = 6
+_MAX_WAITING = 8  # utterances
+_SORRY = "Sorry, I could not work that out."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    mode: str = AGENT
+    language: str = "en"
+    pause: float = 0.7  # seconds that end a turn
+    eager: float = 0.15  # seconds into a pause, at which recognition and planning start
+    wake: str = ""
+    barge_in: bool = True  # or else the microphone hears the speaker, and is ignored while that sounds
+    leaks: bool = False  # whether a little of the speaker may get past an echo canceller
+
+
+@dataclass(frozen=True)
+class _Asked:
+    request: str
+    history: tuple[Turn, ...]  # before it
+    ended: float
+    is_joined: bool  # to the request before
+
+
+class Effects(Hands, Protocol):
+    def prepare(self, history: Sequence[Turn]) -> None: ...
+
+    def recognise(self, attempt: Attempt, samples: Array, hint: str) -> None: ...
+
+    def plan(self, attempt: Attempt, request: str, history: Sequence[Turn]) -> None: ...
+
+    def act(self, plan: Plan, history: Sequence[Turn], again: bool) -> None: ...
+
+
+class Machine:
+    def __init__(self, settings: Settings, vocabulary: Vocabulary, effects: Effects) -> None:
+        self._settings, self._vocabulary, self._effects = settings, vocabulary, effects
+        self._phrases, self._ear = phrases_of(settings.language), Ear(settings.pause + PATIENCE)
+        self._queue = SpeechQueue(effects)
+        self._reply: Reply | None = None
+        self._last: _Asked | None = None
+        self.history: list[Turn] = []
+        self._frames = 0
+        self._answered = self._woken = float("-inf")
+
+    @property
+    def now(self) -> float:
+        return self._frames * TICK
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._ear.utterances or self._reply)
+
+    def hear(self, frame: Array, chance: float) -> None:
+        self._frames += 1
+        if self._is_deaf():
+            frame, chance = SILENCE, 0.0
+        if self.is_idle and self.now > self._answered + _REMEMBERED:
+            self.history = []
+        if self._ear.hear(frame, chance, self.now):
+            self._effects.emit("speech")
+            if self._settings.mode == AGENT and not self._reply:
+                self._effects.prepare(self._turns())
+        if len(waiting := self._ear.utterances) > _MAX_WAITING:
+            del waiting[1]
+            self._effects.emit("error", message="speech comes faster than it is recognised, so some is left out")
+        self._advance()
+
+    def recognised(self, attempt: Attempt, text: str) -> None:
+        attempt.text = text
+        self._advance()
+
+    def planned(self, attempt: Attempt, plan: Plan | AgentxError) -> None:
+        attempt.plan = plan
+        self._advance()
+
+    def wanted(self, call: Call, asks: bool) -> None:
+        assert self._reply
+        self._reply.want(call, asks)
+        self._advance()
+
+    def wrote(self, text: str) -> None:
+        assert self._reply
+        self._reply.say(text, last=False)
+        self._advance()
+
+    def finished(self, run: Run, unwritten: str) -> None:
+        """`unwritten` is what `wrote` has not had of the answer."""
+        self._answer(run.answer, run.outcome, unwritten)
+        self._advance()
+
+    def synthesised(self, line: Line, clip: Clip) -> None:
+        line.clip = clip
+        self._advance()
+
+    def _is_deaf(self) -> bool:
+        if self.now >= self._queue.sounded + _ECHO_TAIL:
+            return False
+        line = self._queue.recent[-1]
+        insists = self._settings.leaks and line.pauses >= _MAX_PAUSES and line.began is not None
+        return insists or not self._settings.barge_in
+
+    def _advance(self) -> None:
+        waiting, queue = self._ear.utterances, self._queue
+        if waiting:
+            queue.advance(self.now, may_speak=False)
+        while waiting and self._deal_with(waiting[0]):
+            waiting.popleft()
+        if self._reply:
+            self._reply.advance(self.now, quiet=not waiting)
+            queue.advance(self.now, may_speak=not waiting)
+            if not (self._reply.working or queue.lines):
+                self._close_reply()
+
+    def _deal_with(self, utterance: Utterance) -> bool:
+        """Takes it as far as it can go now, and says whether that is to its end."""
+        if not (attempt := utterance.attempt):
+            if not self._has_paused(utterance, self._settings.eager):
+                return False
+            attempt = utterance.attempt = Attempt(None if utterance.size else "")
+            if utterance.size:  # a hint could put a yes into a cough
+                hint = "" if self._reply and self._reply.question else self._vocabulary.hint
+                self._effects.recognise(attempt, utterance.samples, hint)
+        if attempt.text is None:
+            return False
+        text = f"{utterance.before} {attempt.text}".strip()
+        if utterance.cut and (self._settings.mode != TRANSCRIBE or self._settings.wake):
+            self._ear.utterances[1].before = text[: MAX_REQUEST + 2]
+            return True
+        request = self._addressed(utterance, text)
+        if not (aside := self._aside(utterance, text, request)):
+            return self._serve(utterance, attempt, self._asked(utterance, self._vocabulary.in_style(request or "")))
+        if over := self._has_paused(utterance, self._settings.pause):
+            aside()
+        return over
+
+    def _addressed(self, utterance: Utterance, text: str) -> str | None:
+        """Less the wake phrase, or None if that is wanted and missing."""
+        request = after_wake(self._settings.wake, text) if self._settings.wake else text
+        return text if request is None and (self._is_expected(utterance) or self._goes_on(utterance, text)) else request
+
+    def _is_expected(self, utterance: Utterance) -> bool:
+        """After the wake phrase alone, or a question of the agent's."""
+        return utterance.began < self._woken + _AWAKE or bool(self._reply and self._reply.asks_back)
+
+    def _goes_on(self, utterance: Utterance, text: str) -> bool:
+        """Whether it is the rest of a request whose start passed for a whole one."""
+        soon = self._last and utterance.began < self._last.ended + self._settings.pause + PATIENCE
+        return bool(soon) and self._vocabulary.is_sequel(text)
+
+    def _asked(self, utterance: Utterance, request: str) -> _Asked:
+        if self._last and self._goes_on(utterance, request):
+            return _Asked(f"{self._last.request} {request}", self._last.history, utterance.ended, is_joined=True)
+        return _Asked(request, self._turns(), utterance.ended, is_joined=False)
+
+    def _aside(self, utterance: Utterance, text: str, request: str | None) -> Callable[[], None] | None:
+        """What to do at its end, if it is no request."""
+        reply, phrases, said = self._reply, self._phrases, request or text
+
+        def heard(effect: Callable[[], None]) -> None:
+            self._transcript(utterance, said)
+            effect()
+
+        if reply and phrases.is_stop(said):
+            return partial(heard, partial(reply.leave, stop=True))
+        if self._is_echo(utterance, text):
+            return partial(self._effects.emit, "ignored")
+        if reply and reply.question and phrases.is_no(said):
+            return partial(heard, partial(reply.consent, False))
+        if reply and reply.question and phrases.is_yes(said):  # which counts only for a question that was heard out
+            return partial(heard, (lambda: None) if reply.question.ended is None else partial(reply.consent, True))
+        if request is None or not words(text):
+            return partial(self._effects.emit, "ignored")
+        if self._settings.mode == AGENT and (phrases.is_no(said) or phrases.is_yes(said)):  # to no question
+            stops = partial(reply.leave, stop=True) if reply and phrases.is_no(said) else lambda: None
+            return None if self._is_expected(utterance) else partial(heard, stops)
+        return None if words(request) else self._wake
+
+    def _is_echo(self, utterance: Utterance, text: str) -> bool:
+        own, said = {word for line in self._queue.recent for word in words(line.text)}, words(text)
+        overlaps = self._settings.leaks and utterance.began < self._queue.sounded + _ECHO_TAIL
+        return overlaps and sum(word in own for word in said) >= _ECHOED * len(said)
+
+    def _wake(self) -> None:
+        self._woken = self.now
+        self._effects.emit("wake")
+        if self._reply:
+            self._reply.leave(stop=False)
+
+    def _serve(self, utterance: Utterance, attempt: Attempt, asked: _Asked) -> bool:
+        settings, unfinished = self._settings, self._vocabulary.is_unfinished(request := asked.request)
+        patience = 0.0 if self._phrases.is_stop(request) else PATIENCE
+        if self._reply and self._reply.working:  # its calls come first, and its turn belongs in the history
+            if self._has_paused(utterance, settings.pause + patience * unfinished):
+                self._reply.leave(stop=False)
+            return False
+        if settings.mode == AGENT and not attempt.planning:
+            attempt.planning = True
+            if len(request) > MAX_REQUEST:
+                attempt.plan = AgentxError(f"the request has more than {MAX_REQUEST:,} characters, which is the limit")
+            else:
+                self._effects.plan(attempt, request, asked.history)
+        if settings.mode == AGENT and not attempt.plan:
+            return False
+        if not self._has_paused(utterance, settings.pause + patience * (unfinished or _is_doubtful(attempt.plan))):
+            return False
+        if self._reply:
+            self._close_reply()
+        self.history, self._woken = list(asked.history), float("-inf")
+        self._last = asked if settings.mode == AGENT else None
+        self._transcript(utterance, request)
+        if settings.mode != TRANSCRIBE:
+            self._begin_reply(request, attempt.plan, asked.is_joined)
+        return True
+
+    def _begin_reply(self, request: str, plan: Plan | AgentxError | None, again: bool) -> None:
+        self._reply = Reply(request, self._queue, self._effects, self._phrases)
+        if isinstance(plan, Plan):
+            self._effects.emit("plan", **{key: value for key, value in plan.to_json().items() if key != "request"})
+            self._effects.act(plan, tuple(self.history), again)
+        elif isinstance(plan, UnlistedError):
+            self._answer(str(plan), "unsure", str(plan))
+        elif plan:
+            self._effects.emit("error", message=str(plan))
+            self._answer(_SORRY, "unsure", _SORRY)
+        else:
+            self._answer(request, "done", request)
+
+    def _answer(self, text: str, outcome: str, unwritten: str) -> None:
+        assert self._reply
+        self._effects.emit("answer", text=text, outcome=outcome)
+        self._reply.working, self._reply.asks_back = False, outcome == "unsure"
+        self._reply.say(unwritten, last=True)
+
+    def _close_reply(self) -> None:
+        assert self._reply
+        self.history = list(self._turns())
+        self._effects.emit("done", spoken=self._queue.clear())
+        self._woken = self.now if self._reply.asks_back else self._woken
+        self._reply, self._answered = None, self.now
+
+    def _turns(self) -> tuple[Turn, ...]:
+        """The history, were the reply to end here."""
+        last = [Turn("user", self._reply.request), Turn("assistant", self._queue.spoken)] if self._reply else []
+        return (*self.history, *last)[-_MAX_TURNS:]
+
+    def _has_paused(self, utterance: Utterance, seconds: float) -> bool:
+        return utterance.closed or self.now - utterance.ended >= seconds
+
+    def _transcript(self, utterance: Utterance, text: str) -> None:
+        self._effects.emit("transcript", text=text, start=round(utterance.began, 3), end=round(utterance.ended, 3))
+
+
+def _is_doubtful(plan: Plan | AgentxError | None) -> bool:
+    """Half a request seldom gives a confident plan."""
+    if not isinstance(plan, Plan):
+        return plan is not None
+    return not plan.calls or plan.confidence < _DOUBT ** len(plan.calls)

@@ -1,0 +1,1 @@
+"""The speech models, each library behind one file."""

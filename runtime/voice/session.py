@@ -1,0 +1,116 @@
+"""From the options of `agentx voice` to a running loop."""
+
+import logging
+import math
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from agentx.artifacts.bundle import Bundle
+from agentx.artifacts.errors import InputError
+from agentx.artifacts.progress import Progress
+from agentx.artifacts.shipping.signature import Trust
+from agentx.runtime.doctor import PROCESS_BYTES, memory_for
+from agentx.runtime.lists import Values
+from agentx.runtime.machine import usable_cores
+from agentx.runtime.voice.audio import SILENCE
+from agentx.runtime.voice.devices import Devices
+from agentx.runtime.voice.loop import Event, Loop, Stages
+from agentx.runtime.voice.machine import AGENT, MODES, TRANSCRIBE, Settings
+from agentx.runtime.voice.models import catalogue
+from agentx.runtime.voice.models.silero import Silero
+from agentx.runtime.voice.models.webrtc import WebRtc
+from agentx.runtime.voice.phrases import LANGUAGES, words
+from agentx.runtime.voice.stages import Assistant, Sink, Source
+from agentx.runtime.voice.vocabulary import Vocabulary
+from agentx.runtime.voice.wav import WavSink, WavSource
+
+_log = logging.getLogger("agentx")
+_PAUSES = (0.2, 10.0)
+
+
+@dataclass(frozen=True)
+class Sound:
+    input: Path | None = None
+    output: Path | None = None
+    real_time: bool = False
+    microphone: str | None = None
+    speaker: str | None = None
+    headset: bool = False
+    cancel_echo: bool = False
+    denoise: bool = False
+
+
+@dataclass(frozen=True)
+class Models:
+    recogniser: str | None = None
+    voice: str | None = None
+    memory: int | None = None
+    context_size: int | None = None
+    threads: int | None = None
+
+
+def converse(
+    folder: Path,
+    settings: Settings,
+    sound: Sound,
+    models: Models,
+    listed: Values,
+    open_assistant: Callable[[], Assistant],
+    on_event: Callable[[Event], None],
+    progress: Progress,
+) -> None:
+    """What fails quickly comes first: the options, the bundle, the sound, and then the models."""
+    settings, bundle = _checked(settings, sound), Bundle(folder)
+    Trust().check(bundle)
+    aloud = settings.mode != TRANSCRIBE and not (sound.input or sound.output)
+    settings = replace(settings, barge_in=not aloud or sound.headset or sound.cancel_echo, leaks=sound.cancel_echo)
+    with ExitStack() as stack:
+        source: Source
+        sink: Sink | None = None
+        if sound.input:
+            source = stack.enter_context(closing(WavSource(sound.input, sound.real_time)))
+        else:
+            source = sink = stack.enter_context(closing(Devices(sound.microphone, sound.speaker, aloud)))
+        stages = _stages(
+            bundle, settings, models, settings.mode != TRANSCRIBE and (aloud or bool(sound.output)), progress
+        )
+        stages = replace(
+            stages,
+            assistant=open_assistant() if settings.mode == AGENT else None,
+            cleaner=WebRtc(sound.cancel_echo, sound.denoise) if sound.cancel_echo or sound.denoise else None,
+        )
+        if sound.output:
+            sink = stack.enter_context(closing(WavSink(sound.output)))
+        Loop(settings, Vocabulary.of(bundle, listed, settings.wake), stages, sink, on_event).run(source)
+
+
+def _stages(bundle: Bundle, settings: Settings, models: Models, speaks: bool, progress: Progress) -> Stages:
+    language, threads = settings.language, models.threads or usable_cores()
+    agent_bytes = memory_for(bundle.manifest, models.context_size) if settings.mode == AGENT else PROCESS_BYTES
+    with progress.stage("Loading the speech models"):
+        voice = catalogue.find_voice(models.voice, language) if speaks else None
+        found = catalogue.choose_recogniser(models.memory, agent_bytes, models.recogniser, voice)
+        recogniser = catalogue.open_recogniser(found, language, threads)
+        synthesiser = catalogue.open_voice(voice, language, threads) if voice else None
+        recogniser.transcribe(SILENCE, "")  # a first use is slow
+        if synthesiser:
+            synthesiser.speak("1")
+    return Stages(Silero(), recogniser, synthesiser=synthesiser)
+
+
+def _checked(settings: Settings, sound: Sound) -> Settings:
+    if settings.mode not in MODES:
+        raise InputError(f'--mode must be one of {", ".join(MODES)}, not "{settings.mode}"')
+    if math.isnan(settings.pause) or not _PAUSES[0] <= settings.pause <= _PAUSES[1]:
+        raise InputError(f"--pause must be from {_PAUSES[0]:g} to {_PAUSES[1]:g} seconds, not {settings.pause:g}")
+    if settings.wake and not words(settings.wake):
+        raise InputError(f'--wake must have words, such as "hey computer", not "{settings.wake}"')
+    with suppress(OSError):
+        if sound.input and sound.output and sound.input.samefile(sound.output):
+            raise InputError(f"{sound.output}: is also the input, which would be lost. Give another --output")
+    language = settings.language.lower().replace("_", "-").partition("-")[0]
+    if language not in LANGUAGES and settings.mode == AGENT:
+        _log.warning('"yes", "no" and "stop" are understood only in %s. Use --allow for consent', ", ".join(LANGUAGES))
+    return replace(settings, language=language)

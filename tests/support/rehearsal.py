@@ -1,0 +1,114 @@
+"""The voice loop's state machine on a simulated clock, with scripted stages that take their time.
+
+A frame of speech holds the number of its word, so a recogniser hears exactly the words in the samples that it gets.
+"""
+
+import heapq
+from itertools import count
+
+import numpy as np
+
+from agentx.artifacts.records import Call
+from agentx.runtime.decoding import NOTHING
+from agentx.runtime.plans import Plan
+from agentx.runtime.steps import Run
+from agentx.runtime.voice.audio import FRAME, SILENCE, TICK, Clip
+from agentx.runtime.voice.machine import Machine, Settings
+from agentx.runtime.voice.vocabulary import Vocabulary
+
+ANSWER = "It is done now. There is a good deal more that I could say about it."
+WORD = 0.25  # seconds, heard or spoken
+TOOLS = ("light", "wipe", "heat")  # a request calls those that it names. `wipe` needs consent
+
+
+class Rehearsal:
+    def __init__(self, delay=lambda stage: 0.1, **settings):
+        self.machine, self.delay = Machine(Settings(**settings), Vocabulary(hint="hint"), self), delay
+        self.events, self.ran, self.jobs, self.sounds, self.words = [], [], [], [], [""]
+        self.due, self.order, self.waiting = [], count(), None
+
+    def say(self, text):
+        """A word in brackets is a noise."""
+        for word in text.split():
+            self.words.append(word)
+            self.tick(WORD, np.full(FRAME, len(self.words) - 1, np.float32), 0.9)
+        return self
+
+    def wait(self, seconds):
+        return self.tick(seconds, SILENCE, 0.0)
+
+    def until(self, event):
+        known = len(self.of(event))
+        for _ in range(2000):
+            if len(self.wait(TICK).of(event)) > known:
+                return self
+        raise AssertionError(f"no {event} in {self.events}")
+
+    def tick(self, seconds, frame, chance):
+        for _ in range(round(seconds / TICK)):
+            self.machine.hear(frame, chance)
+            while self.due and self.due[0][0] <= self.machine.now:
+                heapq.heappop(self.due)[2]()
+        return self
+
+    def of(self, event, field=None):
+        return [each[field] if field else each for each in self.events if each["event"] == event]
+
+    @property
+    def history(self):
+        return [turn.content for turn in self.machine.history]
+
+    def later(self, stage, work):
+        heapq.heappush(self.due, (self.machine.now + self.delay(stage), next(self.order), work))
+
+    def emit(self, event, **fields):
+        self.events.append({"event": event, "time": self.machine.now, **fields})
+
+    def prepare(self, history):
+        self.jobs.append(("prepare", self.machine.now))
+
+    def recognise(self, attempt, samples, hint):
+        heard = [self.words[int(number)] for number in dict.fromkeys(samples[::FRAME]) if number]
+        self.jobs.append(("recognise", self.machine.now, attempt, hint, len(samples)))
+        self.later("recognise", lambda: self.machine.recognised(attempt, " ".join(w for w in heard if w[0] != "[")))
+
+    def plan(self, attempt, request, history):
+        calls, stats = [Call(word, {}) for word in request.split() if word in TOOLS], NOTHING.stats(0, 0, 0, 0)
+        plan = Plan(request=request, calls=calls, confidence=1, stats=stats, loaded_prompt="", prefilled_prompt="")
+        self.jobs.append(("plan", self.machine.now, request, [turn.content for turn in history]))
+        self.later("plan", lambda: self.machine.planned(attempt, plan))
+
+    def act(self, plan, history, again):
+        self.jobs.append(("act", self.machine.now, plan.request, again))
+        self.later("call", lambda: self.go_on(plan, plan.calls))
+
+    def go_on(self, plan, calls):
+        if calls:
+            self.waiting = plan, calls
+            self.machine.wanted(calls[0], calls[0].name == "wipe")
+        else:
+            self.machine.wrote(ANSWER[:20])
+            self.later("answer", lambda: self.finish(plan, "done", ANSWER, ANSWER[20:]))
+
+    def permit(self, granted):
+        (plan, calls), self.waiting = self.waiting, None
+        if granted:
+            self.ran.append(calls[0].name)
+            self.emit("call", name=calls[0].name, request=plan.request)
+            self.later("call", lambda: self.go_on(plan, calls[1:]))
+        else:
+            self.later("call", lambda: self.finish(plan, "refused", "Not done.", "Not done."))
+
+    def finish(self, plan, outcome, answer, unwritten):
+        run = Run(request=plan.request, calls=[], answer=answer, outcome=outcome, confidence=1, stats=None)
+        self.machine.finished(run, unwritten)
+
+    def synthesise(self, line):
+        clip = Clip(np.zeros(len(line.text.split())), round(1 / WORD))
+        self.later("synthesise", lambda: self.machine.synthesised(line, clip))
+
+    def play(self, clip):
+        self.sounds.append([self.machine.now, self.machine.now + clip.seconds])
+
+    def hush(self):
+        self.sounds[-1][1] = self.machine.now
