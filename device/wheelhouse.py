@@ -42,7 +42,7 @@ def main() -> None:
     parser.add_argument("cpu", choices=CPUS, help="the oldest that a device has")
     parser.add_argument("out", type=Path, help="a new folder, or an earlier wheelhouse, whose engine is then kept")
     parser.add_argument("--python", default=f"{sys.version_info[0]}.{sys.version_info[1]}", help="the devices' version")
-    parser.add_argument("--extras", default="", help="of mcp,serve")
+    parser.add_argument("--extras", default="", help="of mcp,serve,voice")
     given = parser.parse_args()
     if given.out.is_dir() and any(p.suffix != ".whl" and p.name != "requirements.txt" for p in given.out.iterdir()):
         sys.exit(f"{given.out}: holds other files than a wheelhouse's, so it is left alone")

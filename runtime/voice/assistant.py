@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
 
-from agentx.artifacts.records import Call, Json, Trace, Turn
+from agentx.artifacts.records import READS, Call, Json, Trace, Turn
 from agentx.runtime.arbiter.arbiter import Verdict
 from agentx.runtime.arbiter.speech import Manner
 from agentx.runtime.chat import Options
@@ -48,13 +48,15 @@ class BundleAssistant:
                 planner.engine.watch(None)
 
     def act(self, plan: Plan, history: Sequence[Turn], witness: Witness, again: bool) -> Run:
-        gate = _Gate(self._options.allow, witness=witness)
         made = list(self._made) if again else []
+        gate = _Gate(self._options.allow, witness=witness, made=made)
         tools = {name: replace(live, start=partial(_start_once, live, made)) for name, live in self._tools.items()}
         executor = Executor(tools, self._lists, gate, self._options.timeout, witness.ran)
         mind = _Ahead(self._mind, [plan], witness)
         run = Task(mind, executor, self._policy, Trace(plan.request, (), tuple(history))).run()[0]
-        self._made = made + [step for step in run.calls if step.status in ("done", "unknown")]
+        self._made = [*made, *(step for step in run.calls if step.status in ("done", "unknown"))]
+        if run.outcome == "refused" and all(step.status in ("refused", "skipped") for step in run.calls):
+            return replace(run, answer="I did nothing.")
         if any(map(str.isalnum, run.answer)):
             return run
         start = "The plan is" if run.outcome == "planned" else "Done"
@@ -76,9 +78,13 @@ def _start_once(live: Live, made: list[Step], arguments: dict[str, Json]) -> "Fu
 @dataclass(frozen=True, kw_only=True)
 class _Gate(Permissions):
     witness: Witness
+    made: list[Step]  # for the start of this request
 
     def refusal(self, live: Live, arguments: dict[str, Json]) -> str | None:
-        if self.witness.may_run(Call(live.tool.name, arguments), asks := self.asks(live)):
+        """A change that was made for half a request is made again, with other arguments, only by consent."""
+        earlier = [step.arguments for step in self.made if step.name == live.tool.name]
+        asks = arguments not in earlier and (self.asks(live) or (bool(earlier) and live.tool.effect != READS))
+        if self.witness.may_run(Call(live.tool.name, arguments), asks):
             return None
         return "consent was not given" if asks else "the user said to stop"
 

@@ -35,7 +35,6 @@ class Framer:
         self._rest: Array = SILENCE[:0]
 
     def frames(self, block: Array, last: bool = False) -> Iterator[Array]:
-        block = np.nan_to_num(block).clip(-1, 1).astype(np.float32)
         samples = np.concatenate([self._rest, self._resampler.resample_chunk(block, last), SILENCE[1:] if last else []])
         whole = len(samples) // FRAME * FRAME
         self._rest = samples[whole:]

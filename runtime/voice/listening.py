@@ -31,6 +31,7 @@ class Utterance:
     ended: float  # its speech, so far
     frames: list[Array] = field(default_factory=list)
     size: int = 0  # its frames up to the last of speech
+    resumed: float = float("-inf")  # after its last pause
     closed: bool = False
     cut: bool = False  # for its length, so the next one goes on from it
     before: str = ""  # the text of those that it goes on from
@@ -62,7 +63,7 @@ class Ear:
         if speech:
             self._recent.clear()
             if utterance.attempt:
-                utterance.attempt.dropped = True
+                utterance.attempt.dropped, utterance.resumed = True, now
             utterance.attempt, utterance.ended, utterance.size = None, now, len(utterance.frames)
         if now - utterance.ended >= self._longest_pause:
             utterance.closed = True

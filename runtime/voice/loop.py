@@ -73,7 +73,7 @@ class Loop:
             for lane in self._lanes.values():
                 lane.put(None)
             for thread in threads:
-                thread.join(_PARTING)
+                thread.join(0.2 if thread.name.endswith("act") else _PARTING)  # a tool may hang
 
     def emit(self, event: str, **fields: Json) -> None:
         self._on_event({"event": event, **fields, "time": round(self.machine.now, 3)})

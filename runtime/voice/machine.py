@@ -24,6 +24,7 @@ AGENT, ECHO, TRANSCRIBE = MODES = ("agent", "echo", "transcribe")
 PATIENCE = 1.2  # further seconds of pause for a request that seems unfinished
 MAX_REQUEST = 1000  # characters
 _DOUBT = 0.25  # a plan's confidence for each call
+_AFTERTHOUGHT = 1.0  # seconds of speech after a pause, in which a "stop" takes the request back
 _ECHO_TAIL = 0.4  # seconds for the speaker's sound to reach the microphone and die away
 _ECHOED = 0.75  # of its words
 _MAX_PAUSES = 2  # of one line, for sounds that said nothing. After those it is spoken deaf
@@ -92,6 +93,8 @@ class Machine:
             if self._settings.mode == AGENT and not self._reply:
                 self._effects.prepare(self._turns())
         if len(waiting := self._ear.utterances) > _MAX_WAITING:
+            if attempt := waiting[1].attempt:
+                attempt.dropped = True
             del waiting[1]
             self._effects.emit("error", message="speech comes faster than it is recognised, so some is left out")
         self._advance()
@@ -134,24 +137,29 @@ class Machine:
         waiting, queue = self._ear.utterances, self._queue
         if waiting:
             queue.advance(self.now, may_speak=False)
+        for utterance in waiting:
+            self._recognise(utterance)
         while waiting and self._deal_with(waiting[0]):
             waiting.popleft()
         if self._reply:
-            self._reply.advance(self.now, quiet=not waiting)
+            texts = [each.attempt and each.attempt.text for each in waiting]
+            if any(text and self._phrases.is_stop(text) for text in texts[1:]):  # it cannot wait for its turn
+                self._reply.leave(stop=True)
+            self._reply.advance(self.now, quiet=not waiting, understood=None not in texts)
             queue.advance(self.now, may_speak=not waiting)
             if not (self._reply.working or queue.lines):
                 self._close_reply()
 
-    def _deal_with(self, utterance: Utterance) -> bool:
-        """Takes it as far as it can go now, and says whether that is to its end."""
-        if not (attempt := utterance.attempt):
-            if not self._has_paused(utterance, self._settings.eager):
-                return False
-            attempt = utterance.attempt = Attempt(None if utterance.size else "")
+    def _recognise(self, utterance: Utterance) -> None:
+        if not utterance.attempt and self._has_paused(utterance, self._settings.eager):
+            utterance.attempt = Attempt(None if utterance.size else "")
             if utterance.size:  # a hint could put a yes into a cough
                 hint = "" if self._reply and self._reply.question else self._vocabulary.hint
-                self._effects.recognise(attempt, utterance.samples, hint)
-        if attempt.text is None:
+                self._effects.recognise(utterance.attempt, utterance.samples, hint)
+
+    def _deal_with(self, utterance: Utterance) -> bool:
+        """Takes it as far as it can go now, and says whether that is to its end."""
+        if not (attempt := utterance.attempt) or attempt.text is None:
             return False
         text = f"{utterance.before} {attempt.text}".strip()
         if utterance.cut and (self._settings.mode != TRANSCRIBE or self._settings.wake):
@@ -204,6 +212,9 @@ class Machine:
         if self._settings.mode == AGENT and (phrases.is_no(said) or phrases.is_yes(said)):  # to no question
             stops = partial(reply.leave, stop=True) if reply and phrases.is_no(said) else lambda: None
             return None if self._is_expected(utterance) else partial(heard, stops)
+        afterthought = self._settings.mode == AGENT and utterance.ended - utterance.resumed < _AFTERTHOUGHT
+        if afterthought and phrases.ends_in_stop(said) and not phrases.is_stop(said):
+            return partial(heard, lambda: None)
         return None if words(request) else self._wake
 
     def _is_echo(self, utterance: Utterance, text: str) -> bool:
@@ -237,7 +248,7 @@ class Machine:
         if self._reply:
             self._close_reply()
         self.history, self._woken = list(asked.history), float("-inf")
-        self._last = asked if settings.mode == AGENT else None
+        self._last = asked if isinstance(attempt.plan, Plan) else None
         self._transcript(utterance, request)
         if settings.mode != TRANSCRIBE:
             self._begin_reply(request, attempt.plan, asked.is_joined)

@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 from agentx.artifacts.records import Call
 
 _WORD = re.compile(r"\w+(?:['\u2019]\w+)*")
-_ALIKE = 0.8
+_ALIKE = 0.75
 _MAX_SHORT = 8  # words of a yes, a no or a stop
 
 
@@ -30,6 +30,9 @@ class Phrases:
     def is_stop(self, text: str) -> bool:
         return self._is(self.stop, text, f"{self.no}|{self.yes}|{self.polite}")
 
+    def ends_in_stop(self, text: str) -> bool:
+        return any(self.is_stop(" ".join(words(text)[-count:])) for count in (1, 2, 3))
+
     def _is(self, pattern: str, text: str, beside: str = "") -> bool:
         """With nothing else, since "yes, but not today" is no yes."""
         said, other = words(text), f"(?:(?:{beside or self.polite}) )*"
@@ -41,7 +44,7 @@ _PHRASES = {
     "en": Phrases(
         "yes|yeah|yep|sure|ok|okay|go ahead|do it",
         "no|nope|don't|do not|don't do it|don't do that",
-        "stop|stop it|stop that|stop talking|cancel|cancel that|quiet|be quiet|never mind|nevermind|enough",
+        "stop|stop it|stop that|stop talking|cancel|cancel that|quiet|be quiet|never mind|nevermind|wait|hold on",
         "please|thanks|thank you|oh|hey",
         "Shall I run {}?",
     ),
@@ -67,14 +70,18 @@ def words(text: str) -> list[str]:
 
 def after_wake(phrase: str, text: str) -> str | None:
     """What follows the phrase, if the text starts with it or with one word before it, spelt about alike."""
-    wanted, found = "".join(words(phrase)), list(_WORD.finditer(text))[: len(words(phrase)) + 3]
-    scored = [
-        (SequenceMatcher(None, wanted, "".join(words(text[first.start() : last.end()]))).ratio(), -last.end())
-        for at, first in enumerate(found[:2])
-        for last in found[at:]
-    ]
-    likeness, end = max(scored, default=(0.0, 0))
-    return text[-end:].lstrip(" ,.!?:;") if likeness >= _ALIKE else None
+    wanted, found = words(phrase), list(_WORD.finditer(text))[: len(words(phrase)) + 3]
+    for at, first in enumerate(found[:2]):
+        for last in found[at:]:
+            said = words(text[first.start() : last.end()])
+            alike = len(said) == len(wanted) and all(map(_is_alike, said, wanted))
+            if alike or "".join(said) == "".join(wanted):
+                return text[last.end() :].lstrip(" ,.!?:;")
+    return None
+
+
+def _is_alike(first: str, second: str) -> bool:
+    return SequenceMatcher(None, first, second).ratio() >= _ALIKE
 
 
 def aloud(calls: Sequence[Call]) -> str:

@@ -38,9 +38,9 @@ class Reply:
         self._queue.discard()
         self._decide(granted)
 
-    def advance(self, now: float, quiet: bool) -> None:
-        """No call starts while the user speaks, since the word may be "stop"."""
-        if not self._wanted:
+    def advance(self, now: float, quiet: bool, understood: bool) -> None:
+        """No call starts until all that the user has said is `understood`, since it may be "stop"."""
+        if not (self._wanted and understood):
             return
         call, asks = self._wanted
         if self._muted:

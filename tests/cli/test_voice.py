@@ -140,6 +140,7 @@ def test_a_smaller_recogniser_is_chosen_to_fit_the_memory(monkeypatch):
         (["--recogniser", "."], "it is no Whisper"),
         (["--input", "gone.wav"], "gone.wav: No such file"),
         (["--input", "text.wav"], "text.wav: not a WAV file"),
+        (["--output", "/dev/full", "--mode", "transcribe"], "/dev/full: "),
         (["--output", "silent.wav"], "is also the input"),
         (["--output", "o.wav", "--voice", "text.wav"], "needs text.wav.json beside it"),
         (["--output", "o.wav", "--voice", "broken"], "broken: sherpa-onnx cannot use this model"),

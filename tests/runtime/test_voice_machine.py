@@ -67,6 +67,16 @@ def test_a_short_stop_ends_the_speech_and_the_calls_and_is_otherwise_a_request()
     assert len(talk.say("stop").wait(1).of("plan")) == 2
 
 
+def test_a_stop_does_not_wait_behind_another_request():
+    talk = Rehearsal(lambda stage: 5 if stage == "call" else 0.1).say("light").wait(1).say("more heat").wait(2.2)
+    assert talk.say("no wait stop").wait(40).ran == [] and talk.machine.is_idle
+
+
+def test_a_stop_after_a_pause_takes_the_request_back():
+    talk = Rehearsal().say("light").wait(0.4).say("never mind").wait(3).say("heat the bus stop").wait(3)
+    assert talk.ran == ["heat"]
+
+
 def test_another_request_lets_the_calls_of_the_last_one_finish_first():
     talk = Rehearsal(lambda stage: 2 if stage == "call" else 0.1).say("light light").until("call").say("heat").wait(20)
     assert talk.ran == ["light", "light", "heat"] and talk.history == ["light light", "", "heat", ANSWER]
@@ -163,5 +173,5 @@ def test_short_answers_and_wake_phrases():
     assert not any(map(english.is_yes, ["", "please", "yes no", "Yes?", "yesterday", "don't do it"]))
     assert all(map(english.is_stop, ["Stop!", "no, stop, stop", "okay, never mind"]))
     assert not english.is_stop("stop the music")
-    texts = ["Hey Jarvis, lights on", "Oh, hey, Jervis. Hi", "hey jarvis", "hey there, lights on", ""]
+    texts = ["Hey Jarvis, lights on", "Oh, hey, Jervis. Hi", "hey jarvis", "hey there, lights on", "my jarvis"]
     assert [after_wake("hey jarvis", text) for text in texts] == ["lights on", "Hi", "", None, None]

@@ -1,0 +1,51 @@
+from contextlib import closing
+
+import pytest
+
+from agentx.artifacts.errors import PlanError
+from agentx.runtime import Toolbox
+from agentx.runtime.agent import open_planner
+from agentx.runtime.chat import Options
+from agentx.runtime.shared import Shared
+from agentx.runtime.voice.assistant import BundleAssistant
+from workloads import House
+
+
+class Witness:
+    """It lets every call run that needs no consent."""
+
+    def __init__(self):
+        self.asked, self.steps, self.texts = [], [], []
+        self.ran, self.wrote = self.steps.append, self.texts.append
+
+    def may_run(self, call, asks):
+        self.asked += [call.arguments] * asks
+        return not asks
+
+
+@pytest.fixture
+def at_home(spliced):
+    with closing(Shared(open_planner(spliced, threads=1))) as shared:
+        yield BundleAssistant(shared, Toolbox((house := House()).tools), Options()), house
+
+
+def test_the_rest_of_a_request_repeats_no_call_and_asks_before_it_amends_one(at_home):
+    (assistant, house), witness = at_home, Witness()
+    for number, request in enumerate(["light up the attic", "light up the attic and set the heat to 18"]):
+        assistant.act(assistant.plan(request, (), lambda: None), (), witness, again=bool(number))
+    assert house.done == [("light_on", "attic"), ("set_heat", 18)] and not witness.asked
+    run = assistant.act(assistant.plan("set the heat to 21", (), lambda: None), (), witness, again=True)
+    assert witness.asked == [{"degrees": 21}] and (run.outcome, len(house.done)) == ("refused", 2)
+
+
+def test_a_plan_that_is_dropped_runs_nothing_and_spoils_no_later_one(at_home):
+    assistant, house = at_home
+
+    def drop():
+        raise PlanError("dropped")
+
+    with pytest.raises(PlanError, match="dropped"):
+        assistant.plan("call Gus", (), drop)
+    assistant.prepare(())
+    assert assistant.plan("make it 27 degrees", (), lambda: None).calls[0].arguments == {"degrees": 27}
+    assert not house.done
