@@ -16,6 +16,7 @@ from agentx.runtime.lists import Values
 from agentx.runtime.machine import usable_cores
 from agentx.runtime.voice.audio import SILENCE
 from agentx.runtime.voice.devices import Devices
+from agentx.runtime.voice.heap import share_heap
 from agentx.runtime.voice.loop import Event, Loop, Stages
 from agentx.runtime.voice.machine import AGENT, MODES, TRANSCRIBE, Settings
 from agentx.runtime.voice.models import catalogue
@@ -28,6 +29,7 @@ from agentx.runtime.voice.wav import WavSink, WavSource
 
 _log = logging.getLogger("agentx")
 _PAUSES = (0.2, 10.0)
+_CONVERSATION_BYTES = 120_000_000  # the arbiter and the history's KV, as measured with SmolLM2-360M
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ def converse(
     """What fails quickly comes first: the options, the bundle, the sound, and then the models."""
     settings, bundle = _checked(settings, sound), Bundle(folder)
     Trust().check(bundle)
+    share_heap()
     aloud = settings.mode != TRANSCRIBE and not (sound.input or sound.output)
     settings = replace(settings, barge_in=not aloud or sound.headset or sound.cancel_echo, leaks=sound.cancel_echo)
     with ExitStack() as stack:
@@ -88,7 +91,9 @@ def converse(
 
 def _stages(bundle: Bundle, settings: Settings, models: Models, speaks: bool, progress: Progress) -> Stages:
     language, threads = settings.language, models.threads or usable_cores()
-    agent_bytes = memory_for(bundle.manifest, models.context_size) if settings.mode == AGENT else PROCESS_BYTES
+    agent_bytes = PROCESS_BYTES
+    if settings.mode == AGENT:
+        agent_bytes = memory_for(bundle.manifest, models.context_size) + _CONVERSATION_BYTES
     with progress.stage("Loading the speech models"):
         voice = catalogue.find_voice(models.voice, language) if speaks else None
         found = catalogue.choose_recogniser(models.memory, agent_bytes, models.recogniser, voice)

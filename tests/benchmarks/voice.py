@@ -32,6 +32,7 @@ from agentx.runtime.shared import Shared
 from agentx.runtime.steps import Run
 from agentx.runtime.voice.assistant import BundleAssistant
 from agentx.runtime.voice.audio import FRAME, RATE, SILENCE, TICK
+from agentx.runtime.voice.heap import share_heap
 from agentx.runtime.voice.loop import Loop, Stages
 from agentx.runtime.voice.machine import Settings
 from agentx.runtime.voice.models import catalogue
@@ -213,4 +214,5 @@ if __name__ == "__main__":
         speak(Path(sys.argv[2]), int(sys.argv[3]), Path(sys.argv[4]))
     else:
         mode = {"right": right, "latency": latency, "barge": barge, "hour": hour}[sys.argv[1]]
+        share_heap()
         mode(Rig(Path(sys.argv[2]), Path(sys.argv[3])))

@@ -15,8 +15,8 @@ from agentx.runtime.voice.models.whisper import Whisper
 from agentx.runtime.voice.stages import Recogniser, Synthesiser
 
 # What each adds to the process's peak, as measured. The first that fits is used: a larger Whisper would be too slow.
-_RECOGNISERS = {"openai/whisper-base": 300_000_000, "openai/whisper-tiny": 200_000_000}
-_VOICE_BYTES = 250_000_000
+_RECOGNISERS = {"openai/whisper-base": 290_000_000, "openai/whisper-tiny": 200_000_000}
+_VOICE_BYTES = 240_000_000
 _WORKING = 150_000_000  # beside its files, for any other model
 _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
