@@ -61,9 +61,10 @@ def voice(
     from agentx.runtime.shared import Shared
     from agentx.runtime.voice.assistant import BundleAssistant
     from agentx.runtime.voice.machine import Settings
-    from agentx.runtime.voice.session import Models, Sound, converse
+    from agentx.runtime.voice.session import Models, Sound, converse, usual_context
 
-    terminal, servers = Terminal(as_json), servers_of(mcp or [])
+    terminal, servers, facts = Terminal(as_json), servers_of(mcp or []), read_facts(context or [])
+    context_size = context_size or usual_context(folder, facts.text)
     options = Options(allow=allowed(yes, allow), timeout=timeout, min_confidence=min_confidence)
     settings = Settings(mode=mode, language=language, pause=pause, wake=wake)
     sound = Sound(input, output, real_time, microphone, speaker, headset, cancel_echo, denoise)
@@ -77,5 +78,4 @@ def voice(
             tools = stack.enter_context(Toolbox(module or [], mcp=servers)) if module or servers else None
             return BundleAssistant(shared, tools, options)
 
-        listed = read_facts(context or []).values
-        converse(folder, settings, sound, models, listed, assistant, terminal.show_event, Bars())
+        converse(folder, settings, sound, models, facts.values, assistant, terminal.show_event, Bars())

@@ -36,7 +36,7 @@ class Strands:
     """The most recently used, up to `capacity` tokens. They stay in memory, unless they are lasting."""
 
     def __init__(self, store: PrefixStore, capacity: int) -> None:
-        self._store, self._capacity = store, capacity
+        self._store, self.capacity = store, capacity
         self._kept: list[Strand] = []
 
     def fetch(
@@ -67,7 +67,7 @@ class Strands:
 
     def _keep(self, strand: Strand, instead: Strand | None) -> None:
         self._kept = [*(each for each in self._kept if each is not instead), strand][-_MAX_STRANDS:]
-        while sum(len(each.tokens) - each.origin for each in self._kept) > self._capacity:
+        while sum(len(each.tokens) - each.origin for each in self._kept) > self.capacity:
             del self._kept[0]
 
 

@@ -19,6 +19,8 @@ from agentx.runtime.task import Policy, Task
 from agentx.runtime.voice.phrases import aloud
 from agentx.runtime.voice.stages import Witness
 
+_STRAND_TOKENS = 600  # whose KV is kept. There is one conversation, so earlier histories would only take memory
+
 
 class BundleAssistant:
     def __init__(self, shared: Shared, toolbox: Toolbox | None, options: Options) -> None:
@@ -29,6 +31,7 @@ class BundleAssistant:
             bundle, self._lists = planner.bundle, planner.facts.lists
             self._tools = bind(toolbox, bundle.tools, bundle.manifest.inputs.left_out) if toolbox else {}
             toolset = planner.toolsets.of([live.tool for live in self._tools.values()]) if toolbox else planner.usual
+            planner.strands.capacity = min(planner.strands.capacity, len(planner.facts.tokens) + _STRAND_TOKENS)
             for blob in bundle.manifest.layout.blobs.values():  # each is hashed on its first use on a device
                 bundle.path(blob)
         self._made: list[Step] = []

@@ -29,7 +29,8 @@ from agentx.runtime.voice.wav import WavSink, WavSource
 
 _log = logging.getLogger("agentx")
 _PAUSES = (0.2, 10.0)
-_CONVERSATION_BYTES = 120_000_000  # the arbiter and the history's KV, as measured with SmolLM2-360M
+_ROOM = 1536  # tokens
+_CONVERSATION_BYTES = 180_000_000  # the arbiter and the history's KV, as measured with SmolLM2-360M
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,13 @@ class Models:
     memory: int | None = None
     context_size: int | None = None
     threads: int | None = None
+
+
+def usual_context(folder: Path, device_text: str) -> int:
+    """Less than the bundle's, since spoken requests and their history are short, and all of a context takes memory."""
+    manifest = Bundle(folder).manifest
+    needed = manifest.layout.prefixes[0].tokens + manifest.settings.max_tokens + len(device_text.encode()) + _ROOM
+    return min(manifest.settings.context, needed)
 
 
 def converse(

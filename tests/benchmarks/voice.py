@@ -38,6 +38,7 @@ from agentx.runtime.voice.machine import Settings
 from agentx.runtime.voice.models import catalogue
 from agentx.runtime.voice.models.silero import Silero
 from agentx.runtime.voice.phrases import words
+from agentx.runtime.voice.session import usual_context
 from agentx.runtime.voice.vocabulary import Vocabulary
 from agentx.runtime.voice.wav import WavSource
 
@@ -68,7 +69,7 @@ class Rig:
                 entry["frames"] = [frame for frame, _ in source.frames()]
         recogniser = catalogue.open_recogniser(catalogue.find_recogniser("whisper-base"), "en", usable_cores())
         voice = catalogue.open_voice(catalogue.find_voice(None, "en"), "en", usable_cores())
-        self.planner = open_planner(bundle)
+        self.planner = open_planner(bundle, context_size=usual_context(bundle, ""))
         tools = Toolbox({tool.name: lambda **_: None for tool in self.planner.bundle.tools})
         assistant = BundleAssistant(Shared(self.planner), tools, Options(allow="*"))
         self.stages = Stages(Silero(), recogniser, assistant, voice)

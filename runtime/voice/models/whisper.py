@@ -17,7 +17,7 @@ from agentx.runtime.voice.phrases import words
 # request, it says the request again and again.
 _WINDOW, _LEAST, _SILENCE = 30, 10, 7  # seconds
 _MAX_HINT = 220  # tokens
-_BEAM = 3
+_BEAM = 3  # in a window of up to half the whole. In a longer one, beams take too much memory
 _TOKENS_A_SECOND = 12
 _NO_SPEECH, _UNLIKELY = 0.6, -0.9  # the chance that it gives of no speech, and its mean log-probability
 _REPEATS = re.compile(r"( \S.{0,200}?)\1\1 |( \S+ \S+ .{1,200}?)\2 ")
@@ -49,7 +49,8 @@ class Whisper:
         room = _TOKENS_A_SECOND * (1 + len(samples) // RATE)
         limit = min(448, max(2 * room, len(prompt) + room))  # it writes at most half of this
         wanted = {"return_scores": True, "return_no_speech_prob": True}
-        result = self._model.generate(features, [prompt], beam_size=_BEAM, max_length=limit, **wanted)[0]
+        beam = _BEAM if window <= _WINDOW / 2 else 1
+        result = self._model.generate(features, [prompt], beam_size=beam, max_length=limit, **wanted)[0]
         text = self._tokenizer.decode([token for token in result.sequences_ids[0] if token < self._start[0]])
         ends = len(result.sequences_ids[0]) < min(limit // 2, limit - len(prompt))
         return " ".join(text.split()), ends and result.no_speech_prob < _NO_SPEECH and result.scores[0] > _UNLIKELY
