@@ -30,7 +30,7 @@ from agentx.runtime.voice.wav import WavSink, WavSource
 _log = logging.getLogger("agentx")
 _PAUSES = (0.2, 10.0)
 _ROOM = 1536  # tokens
-_CONVERSATION_BYTES = 180_000_000  # the arbiter and the history's KV, as measured with SmolLM2-360M
+_CONVERSATION_BYTES = 200_000_000  # what an hour's talk adds, as measured with SmolLM2-360M
 
 
 @dataclass(frozen=True)
