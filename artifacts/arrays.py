@@ -31,6 +31,11 @@ def greatest(values: Array, count: int) -> Array:
     return indices[(-values[indices]).argsort(kind="stable")[:count]]
 
 
+def widened(array: Array) -> Array:
+    """A mapped tensor's numbers. bfloat16 comes as its bits, which are the upper half of a float32."""
+    return (array.astype(np.uint32) << 16).view(np.float32) if array.dtype == np.uint16 else array
+
+
 def pack_arrays(arrays: Arrays) -> bytes:
     return safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
 

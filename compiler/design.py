@@ -108,8 +108,8 @@ class Design:
     @cached_property
     def grammar(self) -> Grammar:
         syntax = self.wording.syntax
-        native = syntax.before and Vocabulary(self.renderer.plan_tokenizer, self.model.facts.stops, syntax.lines)
-        return Grammar(native or self.vocabulary, plan_rules(self.fragments, syntax.nothing))
+        vocabulary = self.vocabulary.for_plans(self.renderer.plan_tokenizer, syntax)
+        return Grammar(vocabulary, plan_rules(self.fragments, syntax.nothing))
 
     def exact(self, study: Study, groups: Sequence[Group] | None = None) -> Layout:
         """Clusters' examples in a trie. `groups` stand in for the study's."""

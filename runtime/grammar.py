@@ -8,7 +8,7 @@ import numpy as np
 
 from agentx.artifacts.arrays import Array
 from agentx.artifacts.errors import InputError, PlanError
-from agentx.artifacts.manifest import Fragment
+from agentx.artifacts.manifest import Fragment, Syntax
 from agentx.runtime.engines.base import Tokenizer
 from agentx.runtime.fragments import SHARED_RULES, literal
 from agentx.runtime.votes import END
@@ -30,6 +30,10 @@ class Vocabulary:
         """A call takes so many `lines`."""
         self.pieces, self.stops, self.lines = tokenizer.pieces, sorted(stops), lines
         self.guide = llguidance.LLTokenizer(llguidance.TokenizerWrapper(_Adapter(tokenizer, self.stops[0])))
+
+    def for_plans(self, tokenizer: Tokenizer, syntax: Syntax) -> "Vocabulary":
+        """This one, unless the notation is native: that has tags among its tokens, and calls of several lines."""
+        return Vocabulary(tokenizer, frozenset(self.stops), syntax.lines) if syntax.before else self
 
 
 class _Adapter:

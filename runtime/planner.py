@@ -72,10 +72,7 @@ class Planner:
         notation = Notation(wording.syntax, [fragment.spelling for fragment in bundle.fragments], bundle.tools)
         self.renderer = Renderer(model.tokenizer, wording, notation)
         self.vocabulary = Vocabulary(model.tokenizer, model.facts.stops)
-        native = wording.syntax.before and Vocabulary(
-            self.renderer.plan_tokenizer, model.facts.stops, wording.syntax.lines
-        )
-        self._plan_vocabulary = native or self.vocabulary
+        self._plan_vocabulary = self.vocabulary.for_plans(self.renderer.plan_tokenizer, wording.syntax)
         self.toolsets = Toolsets(bundle.tools, bundle.fragments, self.renderer, self._plan_vocabulary)
         self.usual = self.toolsets.own  # for plans whose terms name none
         self.facts = Facts("", Lists({}, ()), self.renderer, model.tokenizer)

@@ -1,13 +1,14 @@
 """A planner and its arbiter, for threads that take turns."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.records import Call, Trace
 from agentx.runtime.arbiter.arbiter import Arbiter, Verdict
+from agentx.runtime.arbiter.speech import Manner
 from agentx.runtime.planner import Planner, Terms
 from agentx.runtime.plans import Plan
 from agentx.runtime.toolsets import Toolset
@@ -56,9 +57,9 @@ class SharedMind:
         with self.shared.planner() as planner:
             return planner.plan(request, planner.drafting, terms=terms)
 
-    def answer(self, request: Trace, may_replan: bool) -> Verdict:
+    def answer(self, request: Trace, may_replan: bool, on_text: Callable[[str], None] | None = None) -> Verdict:
         with self.shared.arbiter() as arbiter:
-            return arbiter.answer(request, may_replan)
+            return arbiter.answer(request, may_replan, Manner(on_text=on_text))
 
     def reconsider(self, request: Trace, failed: Call, error: str) -> Verdict:
         with self.shared.arbiter() as arbiter:

@@ -7,7 +7,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 
-from agentx.artifacts.arrays import Array
+from agentx.artifacts.arrays import Array, widened
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.records import Json
 from agentx.compiler.models.checkpoint import Checkpoint, converting
@@ -84,8 +84,7 @@ def _add_tensors(writer: gguf.GGUFWriter, checkpoint: Checkpoint, family: Family
     names = gguf.get_tensor_name_map(family.architecture, config["num_hidden_layers"])
     for name, tensor in sorted(tensors.items()):
         is_kernel = tensor.ndim == 3  # of a convolution, which llama.cpp wants as a float32 matrix
-        if tensor.dtype == np.uint16:  # bfloat16: the upper half of a float32
-            tensor = (tensor.astype(np.uint32) << 16).view(np.float32)
+        tensor = widened(tensor)
         if tensor.ndim != 2:
             tensor = tensor.astype(np.float32).reshape((len(tensor), -1) if is_kernel else -1)
         renamed, tensor = family.rewrite(name, tensor, config, tensors)

@@ -7,7 +7,6 @@ from functools import partial
 
 from agentx.artifacts.records import READS, Call, Json, Trace, Turn
 from agentx.runtime.arbiter.arbiter import Verdict
-from agentx.runtime.arbiter.speech import Manner
 from agentx.runtime.chat import Options
 from agentx.runtime.live.callables import Live, UnknownOutcomeError
 from agentx.runtime.live.executor import Executor, Permissions
@@ -104,8 +103,7 @@ class _Ahead:
         return self.ready.pop() if self.ready else self.mind.plan(request, single)
 
     def answer(self, request: Trace, may_replan: bool) -> Verdict:
-        with self.mind.shared.arbiter() as arbiter:
-            verdict = arbiter.answer(request, may_replan, Manner(on_text=self.witness.wrote))
+        verdict = self.mind.answer(request, may_replan, self.witness.wrote)
         if verdict.text:
             self.witness.wrote("\n")
         return verdict

@@ -9,7 +9,7 @@ import numpy as np
 from ctranslate2.specs import WhisperSpec
 from tokenizers import Tokenizer
 
-from agentx.artifacts.arrays import Array, map_arrays
+from agentx.artifacts.arrays import Array, map_arrays, widened
 
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
 
@@ -53,10 +53,7 @@ class _Weights:
         self._arrays = map_arrays(path)
 
     def get(self, name: str) -> Array:
-        array = self._arrays[f"model.{name}"]
-        if array.dtype == np.uint16:  # bfloat16: the upper half of a float32
-            array = (array.astype(np.uint32) << 16).view(np.float32)
-        return array.astype(np.float16)
+        return widened(self._arrays[f"model.{name}"]).astype(np.float16)
 
     def norm(self, spec: Any, name: str) -> None:
         spec.gamma, spec.beta = self.get(f"{name}.weight"), self.get(f"{name}.bias")
