@@ -126,8 +126,28 @@ class Request:
 
 
 @dataclass(frozen=True, slots=True)
+class Missing:
+    """This says that a request wants a tool, and lacks the values of these arguments."""
+
+    name: str
+    arguments: tuple[str, ...]
+
+    @classmethod
+    def from_json(cls, value: Json) -> "Missing":
+        record = expect(value, dict, '"missing"')
+        name = required(record, "name", str, '"missing"')
+        keys = [expect(key, str, "a missing argument") for key in required(record, "arguments", list, '"missing"')]
+        if not keys:
+            raise InputError('"missing" must name at least one argument')
+        return cls(name, tuple(dict.fromkeys(keys)))
+
+    def to_json(self) -> dict[str, Json]:
+        return {"name": self.name, "arguments": list(self.arguments)}
+
+
+@dataclass(frozen=True, slots=True)
 class Trace:
-    """A trace is a request with its right plan. Having no calls means that no tool applies."""
+    """A trace is a request with its right plan. With no calls, either no tool applies or a value is `missing`."""
 
     request: str
     calls: tuple[Call, ...] = ()
@@ -136,18 +156,23 @@ class Trace:
     answer: str = ""
     generated_by: str = ""  # the model that made it up, if one did
     outcome: str = ""  # of the run that it was logged from, if it was
-    # These are the calls as a plan writes them, where it has the words for some values. Only a bundle stores them.
+    missing: Missing | None = field(default=None, kw_only=True)
+    # These are the calls as a plan writes them: with the words for some values, and null for those that are missing.
     marked: tuple[Call, ...] | None = field(default=None, compare=False, repr=False, kw_only=True)
 
     @classmethod
     def from_json(cls, value: Json) -> "Trace":
         request, history = request_from_json(value)
         calls = tuple(Call.from_json(call) for call in required(value, "calls", list, "a trace"))
-        return cls(request, calls, history, *(optional(value, key, str) or "" for key in _TEXTS))
+        missing = None if value.get("missing") is None else Missing.from_json(value["missing"])
+        if missing and calls:
+            raise InputError('a trace with "missing" cannot have calls, since the agent asks before it calls any tool')
+        return cls(request, calls, history, *(optional(value, key, str) or "" for key in _TEXTS), missing=missing)
 
     def to_json(self) -> dict[str, Json]:
         history = [turn.to_json() for turn in self.history]
         extras = {"history": history} | {key: getattr(self, key) for key in _TEXTS}
+        extras["missing"] = self.missing and self.missing.to_json()
         record = {"request": self.request, "calls": [call.to_json() for call in self.calls]}
         return record | {key: value for key, value in extras.items() if value}
 

@@ -7,7 +7,7 @@ from time import perf_counter
 from typing import Final
 
 from agentx.artifacts.errors import InputError, PlanError
-from agentx.artifacts.records import DESTROYS, Call, Json, Request, Tool, Turn
+from agentx.artifacts.records import DESTROYS, Call, Json, Missing, Request, Tool, Turn
 from agentx.artifacts.schemas.validation import Fault
 from agentx.runtime.decoding.calibration import calibrated
 from agentx.runtime.decoding.drafts.drafting import DEFAULT_DRAFTERS, Drafting
@@ -20,6 +20,7 @@ from agentx.runtime.planner.requests import Facts, PlanParams
 from agentx.runtime.planner.session import Session
 from agentx.runtime.planner.toolsets import Toolsets
 from agentx.runtime.predictor.predictors import Predictors
+from agentx.runtime.replies.replies import Replies
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +29,8 @@ class Plan:
     calls: list[Call]
     confidence: float  # from 0 to 1
     stats: Stats
+    missing: Missing | None = None  # what the user must still say. There are then no calls
+    question: str = ""  # that asks for it
     loaded_prompt: str = field(repr=False)  # the start of the prompt, which was not computed for this request
     prefilled_prompt: str = field(repr=False)  # the rest
 
@@ -46,7 +49,9 @@ class Plan:
     def to_json(self) -> dict[str, Json]:
         stats = {name: round(value, 6) for name, value in asdict(self.stats).items()}
         calls = [call.to_json() for call in self.calls]
-        return {"request": self.request, "calls": calls, "confidence": round(self.confidence, 4), "stats": stats}
+        asked = {"missing": self.missing.to_json(), "question": self.question} if self.missing else {}
+        confidence = round(self.confidence, 4)
+        return {"request": self.request, "calls": calls, **asked, "confidence": confidence, "stats": stats}
 
 
 class Planner:
@@ -69,6 +74,7 @@ class Planner:
         self.facts: Final = facts
         self.max_tokens: Final = max_tokens or manifest.settings.max_tokens
         self.predictors: Final = Predictors.of(bundle)
+        self.replies: Final = Replies.of(bundle)
         self.toolsets: Final = Toolsets(
             bundle.tools, bundle.fragments, session.renderer, session.vocabulary, bundle.learnt, bundle.groundings
         )

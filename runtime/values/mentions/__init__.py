@@ -16,6 +16,7 @@ from agentx.runtime.values.mentions.times import duration_mentions, join_times, 
 from agentx.runtime.values.mentions.tokens import Language, Token
 
 MAX_CHARACTERS = 4000  # of a text, behind which nothing is found
+_CODES = {ENGLISH: "en", GERMAN: "de", CHINESE: "zh"}
 _FILLERS = {"a", "and", "at", "comma", "daytime", "from", "in", "of", "on", "other", "since", "stop", "the", "to"}
 
 
@@ -39,6 +40,11 @@ def find_mentions(text: str) -> tuple[Mention, ...]:
 def is_filler(text: str) -> bool:
     """Says whether some words could stand beside a date or a time without changing it."""
     return any(all(each.symbol in _FILLERS for each in language.tokens(text)) for language in (ENGLISH, GERMAN))
+
+
+def language_of(text: str) -> str:
+    """Returns "en", "de" or "zh". A text in any other language counts as English."""
+    return _CODES[_translate(text[:MAX_CHARACTERS])[0]]
 
 
 def _translate(text: str) -> tuple[Language, list[Token]]:

@@ -1,0 +1,1 @@
+"""This package words what the agent says: its questions, and its replies."""
