@@ -90,33 +90,37 @@ class Fragment(Struct, frozen=True, rename={"alias": "spelling"}):
     rules: str
 
 
-class Slot(Struct, frozen=True):
-    """A slot holds what the prior knows of one argument."""
-
-    tool: str
-    key: str
-    kind: str  # "string" or "number" where spans of the request can be its value, else "other"
-    required: bool
-    usual: tuple[Any, ...]
-    form: Annotated[str, Meta(pattern=r"\A(same|snake|capital|lower)\Z")]  # that it gives to the request's text
-
-
 class Grounding(Struct, frozen=True, omit_defaults=True):
-    """A grounding says where one argument's values come from. An argument without one takes any value."""
+    """A grounding says where one argument's values come from. A tool with one can also ask for values."""
 
     tool: str
     path: tuple[str, ...]  # the keys down to the value. Arrays have none
     # For the last four, plans have the words that were said, in place of the value.
-    kind: Literal["text", "number", "duration", "date", "time", "date-time"]
+    kind: Literal["any", "text", "choice", "number", "duration", "date", "time", "date-time"]
     form: str = ""  # of text, how it is respelt. Of a date or a time, its format for strftime
     unit: float = 1  # of a duration, in seconds
     unsaid: tuple[Any, ...] = ()  # the values, as plans have them, that need not be said
     prefers: tuple[str, ...] = ()  # the readings to take where words have several
     hours: tuple[int, ...] = ()  # that the traces have, which tell the morning from the evening
+    synonyms: tuple[tuple[str, tuple[str, ...]], ...] = ()  # for a choice, other words that the traces say it with
     in_context: bool = False  # whether a value may come from the context too
     in_parts: bool = False  # whether text may be a part of a path, an address or a quotation
     in_words: bool = False  # whether text may be a part of a word
     is_usual: bool = False  # whether most calls have the argument, so that a bad value is not just left out
+
+
+class Slot(Struct, frozen=True, omit_defaults=True):
+    """A slot holds what the prior knows of one argument."""
+
+    tool: str
+    key: str
+    kind: str  # "string" or "number" where spans of the request can be its value, a mark's kind, or else "other"
+    required: bool
+    usual: tuple[Any, ...]
+    form: Annotated[str, Meta(pattern=r"\A(same|snake|capital|lower)\Z")]  # that it gives to the request's text
+    grounding: Grounding | None = None
+    schema: dict[str, Any] = {}  # the type, the bounds and the choices of its values, if it has a grounding
+    inner: "tuple[Slot, ...]" = ()  # of the values inside an array or an object
 
 
 class PromptFormat(Struct, frozen=True, omit_defaults=True):
@@ -323,9 +327,9 @@ class Training(Struct, frozen=True):
         return {f"trained {name}": blob for name, blob in _blob_fields(self).items()}
 
 
-def version_for(training: Training | None) -> int:
-    """Returns the version that a manifest needs. A reader of version 1 would plan without the adapter."""
-    return 2 if training else 1
+def version_for(training: Training | None, groundings: Blob | None = None) -> int:
+    """Returns the version that a manifest needs. A reader of version 1 would ignore the adapter and the marks."""
+    return 2 if training or groundings else 1
 
 
 class Manifest(Struct, frozen=True, omit_defaults=True, rename={"prompt_format": "wording"}):
@@ -354,8 +358,8 @@ class Manifest(Struct, frozen=True, omit_defaults=True, rename={"prompt_format":
     groundings: Blob | None = None
 
     def __post_init__(self) -> None:
-        if self.training and self.version < (needed := version_for(self.training)):
-            raise ValueError(f"a trained bundle needs version {needed}")
+        if 1 <= self.version < (needed := version_for(self.training, self.groundings)):
+            raise ValueError(f"a bundle with training or groundings needs version {needed}")
 
     @property
     def adapter(self) -> Blob | None:

@@ -9,7 +9,7 @@ from jsonschema_rs import ValidationErrorKind as _Kind
 
 from agentx.artifacts import references
 from agentx.artifacts.errors import InputError
-from agentx.artifacts.records import Call, Json, Schema, Tool
+from agentx.artifacts.records import Call, Json, Schema, Tool, Trace
 from agentx.artifacts.schemas.structure import Signature, clean, flatten, resolve, subschemas
 from agentx.artifacts.schemas.times import TIME_PATTERNS
 
@@ -98,6 +98,19 @@ class CallChecker:
                 message = f"call {earlier + index + 1} ({call.name[:80]}): {fault.message}"
                 return fault._replace(message=message, call=index)
         return None
+
+    def diagnose_trace(self, trace: Trace) -> Fault | None:
+        """Also checks that what a trace calls missing are arguments of a tool."""
+        if not trace.missing:
+            return self.diagnose(trace.calls)
+        if not (tool := self._tools.get(trace.missing.name)):
+            return Fault("an unknown tool", f'"missing": there is no tool named "{trace.missing.name[:80]}"')
+        unknown = [key for key in trace.missing.arguments if key not in Signature.of(tool).properties]
+        return (
+            Fault("an unknown argument", f'"missing": {tool.name} has no argument "{unknown[0][:80]}"')
+            if unknown
+            else None
+        )
 
     def examine(self, call: Call, earlier: int) -> Fault | None:
         if call.name not in self._tools:

@@ -1,12 +1,16 @@
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
 from agentx.cli.options import AsJson, BundleFolder, Context, Encoding, Limit, TestTraces, Threads
 from agentx.cli.output import Bars, call_text, complain, count, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from agentx.artifacts.records import Trace
+    from agentx.runtime import Plan
 
 
 def evaluate(
@@ -55,9 +59,8 @@ def evaluate(
         print_json(asdict(scores) | compared | listed)
     else:
         for outcome in wrong:
-            got = "; ".join(map(call_text, outcome.plan.calls)) if outcome.plan else outcome.error
-            say(f"> {outcome.trace.request}\n  wanted {'; '.join(map(call_text, outcome.trace.calls)) or 'no call'}")
-            say(f"  got    {got or 'no call'}\n")
+            say(f"> {outcome.trace.request}\n  wanted {_plan_text(outcome.trace)}")
+            say(f"  got    {_plan_text(outcome.plan) if outcome.plan else outcome.error}\n")
         say(f"accuracy     {scores.accuracy:.3f} over {count(scores.requests, 'request')}")
         if contest:
             say(f"against      {contest.accuracy:.3f} of {against}: {contest.won} won, {contest.lost} lost")
@@ -76,3 +79,9 @@ def evaluate(
     if missed:
         complain("error", f"the accuracy of {scores.accuracy:.3f} is {', and '.join(missed)}")
         raise Exit(1)
+
+
+def _plan_text(plan: "Plan | Trace") -> str:
+    if plan.missing:
+        return f"a question for {', '.join(plan.missing.arguments)} of {plan.missing.name}"
+    return "; ".join(map(call_text, plan.calls)) or "no call"

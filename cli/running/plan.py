@@ -82,7 +82,8 @@ def _show(result: "Plan", as_json: bool, show_prompt: bool, echo: bool) -> None:
         say("--- plan ---")
     if echo:
         say(f"> {result.request}")
-    say("\n".join(f"{number}. {call_text(call)}" for number, call in enumerate(result.calls, 1)) or "No tool applies.")
+    lines = [f"{number}. {call_text(call)}" for number, call in enumerate(result.calls, 1)]
+    say("\n".join(lines) or result.question or "No tool applies.")
     loaded = f"{stats.cached_tokens:,} of {stats.prompt_tokens:,} prompt tokens loaded"
     written = f"{count(stats.output_tokens, 'token')} in {count(stats.steps, 'step')}"
     complain("", f"{stats.seconds:.2f} s: {loaded}, {written}, confidence {result.confidence:.2f}")

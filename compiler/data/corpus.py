@@ -35,6 +35,7 @@ class Corpus:
     held_back: int
     digest: str  # of all distinct traces, in any order
     groundings: tuple[Grounding, ...] = ()
+    asking: Sequence[Trace] = ()  # the traces with `missing`. They give no whole plan, so they are no examples
 
     @classmethod
     def of(
@@ -47,17 +48,21 @@ class Corpus:
         """
         known = _distinct(traces, trained=trained)
         distinct = _sample(known) if len(known) > MAX_EXAMPLES else list(known.values())
+        asking = [trace for trace in distinct if trace.missing]
+        distinct = [trace for trace in distinct if not trace.missing]
         had = {trace.calls[0].name: trace for trace in earlier}
         held = draw_groups(tools, distinct, list(map(identity, distinct))) if trained else draw_traces(distinct)
         made = [had.get(trace.calls[0].name, trace) for trace in synthetic_examples(tools, distinct)]
         kept = [trace for number, trace in enumerate(distinct) if number not in held]
-        chatter = small_talk(tools, distinct) if len(distinct) >= MIN_TRACES else []
+        chatter = small_talk(tools, distinct) if len(distinct) + len(asking) >= MIN_TRACES else []
         examples = [*made, *kept, *chatter, *(distinct[number] for number in sorted(held))]
-        return cls(examples, len(made), len(held), _digest(known))
+        return cls(examples, len(made), len(held), _digest(known), asking=asking)
 
     def grounded(self, tools: Sequence[Tool], groundings: tuple[Grounding, ...]) -> "Corpus":
         """Returns the corpus with these groundings, and with the marks that they call for."""
-        return replace(self, examples=list(map(Marker(tools, groundings).mark, self.examples)), groundings=groundings)
+        mark = Marker(tools, groundings).mark
+        examples = list(map(mark, self.examples))
+        return replace(self, examples=examples, groundings=groundings, asking=list(map(mark, self.asking)))
 
     def marked_tools(self, tools: Sequence[Tool]) -> list[Tool]:
         groundings = by_tool(self.groundings)
@@ -69,7 +74,7 @@ class Corpus:
 
     @property
     def has_prior(self) -> bool:
-        return len(self.traces) >= MIN_TRACES
+        return len(self.traces) + len(self.asking) >= MIN_TRACES
 
     def is_sparse(self, tools: int) -> bool:
         """Returns whether the traces are so few that what the model knows of words helps to select tools."""
@@ -107,7 +112,8 @@ def _digest(known: dict[bytes, Trace]) -> str:
 def bare(trace: Trace) -> Trace:
     """Drops results, the answer, and all but the end of the history, which has to fit a prompt among others."""
     history = tuple(Turn(turn.role, turn.content[:_MAX_TURN]) for turn in without_calls(trace.history)[-_MAX_TURNS:])
-    return Trace(trace.request, tuple(Call(call.name, call.arguments) for call in trace.calls), history, trace.context)
+    calls = tuple(Call(call.name, call.arguments) for call in trace.calls)
+    return Trace(trace.request, calls, history, trace.context, missing=trace.missing)
 
 
 def _with_conversation(trace: Trace) -> Trace:
@@ -130,6 +136,7 @@ def _hashed_trace_v1(trace: Trace) -> dict[str, Json]:
         "answer": trace.answer,
         "generated_by": trace.generated_by,
         "outcome": trace.outcome,
+        **({"missing": trace.missing.to_json()} if trace.missing else {}),
     }
 
 

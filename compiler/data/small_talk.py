@@ -46,9 +46,11 @@ def is_small_talk(trace: Trace) -> bool:
 
 
 def small_talk(tools: Sequence[Tool], traces: Sequence[Trace]) -> list[Trace]:
+    return [] if any(not trace.calls for trace in traces) else unserved_requests(tools, traces)
+
+
+def unserved_requests(tools: Sequence[Tool], traces: Sequence[Trace]) -> list[Trace]:
     """Returns the requests as traces, except those that resemble a trace or a tool, since a tool may serve them."""
-    if any(not trace.calls for trace in traces):
-        return []
     texts = [
         *map(Trace.to_request, traces[:: len(traces) // _MAX_COMPARED + 1]),
         *(Request(f"{tool.name.replace('_', ' ')} {tool.description}") for tool in tools),

@@ -9,7 +9,7 @@ from time import perf_counter
 from agentx.artifacts.bundle.reader import Bundle
 from agentx.artifacts.errors import PlanError
 from agentx.artifacts.progress import Progress
-from agentx.artifacts.records import Call, Json, Request, Trace
+from agentx.artifacts.records import Call, Json, Missing, Request, Trace
 from agentx.artifacts.references import decode, dependencies
 from agentx.datasets.workload import read_traces
 from agentx.runtime.planner.planner import Plan, Planner
@@ -28,13 +28,15 @@ class Outcome:
 
     @property
     def right(self) -> bool:
-        """Says whether the plan has the same calls in the same order, with equal arguments."""
-        return self.plan is not None and _exact(self.plan.calls) == _exact(self.trace.calls)
+        """Says whether the plan has the same calls in the same order, with equal arguments, and lacks the same."""
+        if self.plan is None or _lacking(self.plan.missing) != _lacking(self.trace.missing):
+            return False
+        return _exact(self.plan.calls) == _exact(self.trace.calls)
 
     @property
     def right_tools(self) -> bool:
         """Says whether it has the same tools, each as often, in any order."""
-        return self.plan is not None and sorted(_names(self.plan.calls)) == sorted(_names(self.trace.calls))
+        return self.plan is not None and _names(self.plan) == _names(self.trace)
 
     @property
     def right_graph(self) -> bool:
@@ -42,7 +44,11 @@ class Outcome:
         return self.plan is not None and _graph(self.plan.calls) == _graph(self.trace.calls)
 
     def to_json(self) -> dict[str, Json]:
-        got = {"calls": [call.to_json() for call in self.plan.calls]} if self.plan else {"error": self.error}
+        got: dict[str, Json] = (
+            {"calls": [call.to_json() for call in self.plan.calls]} if self.plan else {"error": self.error}
+        )
+        got |= {"missing": self.plan.missing.to_json()} if self.plan and self.plan.missing else {}
+        got |= {"wanted_missing": self.trace.missing.to_json()} if self.trace.missing else {}
         return {"request": self.trace.request, "wanted": [call.to_json() for call in self.trace.calls], **got}
 
 
@@ -127,8 +133,12 @@ def read_test_traces(
     return read_traces(paths, Bundle(folder).tools, encoding)[:limit]
 
 
-def _names(calls: Sequence[Call]) -> list[str]:
-    return [call.name for call in calls]
+def _names(plan: Plan | Trace) -> list[str]:
+    return [plan.missing.name] if plan.missing else sorted(call.name for call in plan.calls)
+
+
+def _lacking(missing: Missing | None) -> tuple[str, set[str]] | None:
+    return (missing.name, {*missing.arguments}) if missing else None
 
 
 def _exact(calls: Sequence[Call]) -> list[tuple[str, Json]]:

@@ -84,14 +84,14 @@ def compare(previous: Previous, job: Job, source: ModelSource, traced: bool = Tr
     tools = [tool if tool.name in changed else old.get(tool.name, tool) for tool in job.tools]
     made = previous.examples[: manifest.inputs.synthetic_examples]
     checker = CallChecker(tools)
-    had = [trace for trace in previous.examples[len(made) :] if not is_small_talk(trace)]
-    faults = [checker.diagnose(trace.calls) for trace in had]
+    had = [trace for trace in previous.examples[len(made) :] if not is_small_talk(trace)] + previous.asking
+    faults = [checker.diagnose_trace(trace) for trace in had]
     fitting = [trace for trace, fault in zip(had, faults, strict=True) if not fault]
     job = replace(job, tools=tools, traces=job.traces if traced else fitting)
     earlier = [trace for trace in made if trace.calls[0].name not in changed]
     corpus = Corpus.of(tools, job.traces, earlier, trained=job.trained)
     before = set(map(identity, had))
-    after = {identity(trace) for trace in corpus.traces if not is_small_talk(trace)}
+    after = {identity(trace) for trace in (*corpus.traces, *corpus.asking) if not is_small_talk(trace)}
     if not (differ := traced and corpus.digest != manifest.inputs.traces) and traced:
         before = after  # a large build leaves its held-back traces out of the bundle
     places = {identity(example): place for place, example in enumerate(corpus.examples)}
@@ -106,7 +106,10 @@ def compare(previous: Previous, job: Job, source: ModelSource, traced: bool = Tr
         traces_added=len(after - before),
         traces_removed=len(before - after),
         traces_differ=differ,
-        misfits=[Misfit(trace.request, trace.calls[fault.call].name, fault.message) for trace, fault in unfit],
+        misfits=[
+            Misfit(trace.request, (trace.missing or trace.calls[fault.call]).name, fault.message)
+            for trace, fault in unfit
+        ],
         others=_others(previous, job, source),
         kept=[places[each] for each in usable if each in places],
         full=[],

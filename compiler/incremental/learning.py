@@ -29,7 +29,7 @@ def find_unlearnt(previous: Previous, tools: Sequence[Tool], corpus: Corpus) -> 
     learnt = [tool for tool, _ in previous.bundle.learnt]
     names = unlearnt_tools(tools, learnt)
     corpus = _holding_back_unseen(corpus, previous.learnt_traces)
-    traces = [trace for trace in corpus.kept.traces if not is_small_talk(trace)]
+    traces = [trace for trace in (*corpus.kept.traces, *corpus.asking) if not is_small_talk(trace)]
     traced = {call.name for trace in traces for call in trace.calls}
     gone = {tool.name for tool in learnt} - {tool.name for tool in tools}
     requests = {trace.request for trace in corpus.traces}  # a renamed tool still serves its old requests

@@ -1,5 +1,6 @@
 """A rebuild and a comparison read an earlier bundle through `Previous`."""
 
+import json
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +30,12 @@ class Previous:
     def examples(self) -> list[Trace]:
         examples = Examples(self.bundle.arrays(self.manifest.examples))
         return [examples[index] for index in range(len(examples))]
+
+    @cached_property
+    def asking(self) -> list[Trace]:
+        """Returns the traces with `missing`, which the bundle keeps beside its examples."""
+        stored = self.bundle.arrays(self.manifest.examples).get("asking")
+        return [] if stored is None else list(map(Trace.from_json, json.loads(stored.tobytes())))
 
     @cached_property
     def learnt_traces(self) -> frozenset[bytes]:

@@ -102,9 +102,9 @@ def apply_style(job: Job, corpus: Corpus, model: TextModel, style: Style, revise
         form, aliases = make_prompt_format(
             style, job.tools, corpus.traces, job.instructions, template, model, job.list_room(model)
         )
-    if job.trained and not revised:
+    if not revised:
         hides_clock = not needs_clock(corpus.traces, corpus.groundings)
-        form = replace(form, history_tokens=_HISTORY_TOKENS, hides_clock=hides_clock)
+        form = replace(form, history_tokens=_HISTORY_TOKENS if job.trained else None, hides_clock=hides_clock)
     tools = corpus.marked_tools(job.tools)
     fragments = [compile_fragment(tool, alias, form.syntax) for tool, alias in zip(tools, aliases, strict=True)]
     renderer = Renderer(tokenizer, form, Notation(form.syntax, aliases, job.tools))

@@ -88,8 +88,7 @@ def hold_back(raw: RawInputs, progress: Progress) -> BuildInputs:
         require_training()
         source = checkpoint_of(previous.bundle, progress) if previous and not job.given.model else source
         check_trainable(job, source, corpus)
-    if job.trained:
-        corpus = corpus.grounded(job.tools, _groundings(job, corpus, previous if drift and drift.unlearnt else None))
+    corpus = corpus.grounded(job.tools, _groundings(job, corpus, previous if drift and drift.unlearnt else None))
     if not (previous and source.gives(previous.manifest)):
         return BuildInputs(job, source, corpus, drift, weights=None, previous=None)
     # Under another redaction only the weights are reused, so that no text can come along.

@@ -78,9 +78,10 @@ def write_manifest(
     tools = add(dump([tool.to_json() for tool in job.tools]))
     grammars = add(msgspec.json.encode(prompts.fragments))
     training = record_training(context, prompts, calibrated)
+    groundings = add(msgspec.json.encode(corpus.groundings)) if corpus.groundings else None
     manifest = Manifest(
         format=FORMAT,
-        version=version_for(training),
+        version=version_for(training, groundings),
         inputs=Inputs(
             traces=corpus.digest,
             model=context.source.digest,
@@ -112,7 +113,7 @@ def write_manifest(
         held_back=choice.held_back,
         revision=prompts.revision or Revision(len(corpus.traces), len(choice.layout.examples)),
         training=training,
-        groundings=add(msgspec.json.encode(corpus.groundings)) if corpus.groundings else None,
+        groundings=groundings,
     )
     context.staging.seal(manifest, manifest.encode())
 

@@ -1,6 +1,6 @@
 """These passes train the predictors: the tool selector, the example index, the clusters and the prior."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -17,14 +17,17 @@ from agentx.compiler.pipeline.context import BuildContext
 from agentx.compiler.pipeline.formatting import Prompts
 from agentx.compiler.train.affinity import word_affinity
 from agentx.compiler.train.cluster import cluster_tools
+from agentx.compiler.train.composition.folds import compose_by_fold
 from agentx.compiler.train.lexicon import Embeddings, word_classes
 from agentx.compiler.train.prior import pack_slots, train_prior, train_taggers
 from agentx.compiler.train.selector import folds_for, label_matrix, train_selector
 from agentx.runtime.agent.tools.threads import in_thread
 from agentx.runtime.engines.base import Engine
+from agentx.runtime.predictor.prior.slots import find_slots
 from agentx.runtime.predictor.prior.words import NO_CLASSES
 from agentx.runtime.predictor.zero_shot.affinity import WordAffinity
 from agentx.runtime.prompt.quotations import abridge
+from agentx.runtime.values.marks import by_tool
 
 _PLENTY = 4000  # examples, beside which the held-back ones are not worth training again
 _PLENTY_FOR_ADAPTER = 1000  # where an adapter is trained further, which takes little longer than the prior does
@@ -65,7 +68,8 @@ def build_word_tables(context: BuildContext) -> WordTables:
     if corpus.is_sparse(len(tools)):
         stage = context.progress.stage("Asking the model about the tools", len(tools))
         with stage as advance, threadpool_limits(1, "blas"):
-            ask = partial(word_affinity, tools, corpus.traces, embeddings, context.model, advance)
+            slots = list(find_slots(tools, list(map(Trace.as_marked, corpus.traces)), by_tool(corpus.groundings)))
+            ask = partial(word_affinity, tools, slots, embeddings, context.model, advance)
             affinity = context.checkpoint.once("affinity", ask)
     return WordTables(lexicon, affinity)
 
@@ -100,27 +104,30 @@ def _train(
     context: BuildContext, prompts: Prompts, words: WordTables, corpus: Corpus, title: str, *, wait: bool
 ) -> TrainedPredictors:
     """Trains the predictors on a corpus. Without `wait`, the prior is left to be trained later."""
-    tools = corpus.marked_tools(context.job.tools)
+    tools = context.job.tools
     abridged = prompts.style.abridged
     key = ("prior", len(corpus.examples), abridged)
     shown = [abridge(trace) if abridged else trace for trace in map(Trace.as_marked, corpus.traces)]
+    composed = compose_by_fold(tools, corpus)
+    composed_shown = [each._replace(trace=abridge(each.trace)) for each in composed] if abridged else composed
+    slots = pack_slots(tools, shown, corpus.groundings)
     known = None
     if corpus.has_prior:
-        known = _earlier_prior(context, corpus, shown, abridged=abridged) or context.checkpoint.get(key)
+        known = _earlier_prior(context, corpus, slots, abridged=abridged) or context.checkpoint.get(key)
     folds = folds_for(len(corpus.traces)) if corpus.has_prior and not known else 0
     stage = context.progress.stage(title, 2 * len(corpus.traces) * wait or None)
     # Each sum gets one thread, so that sums come out the same on any number of cores.
     with stage as advance, threadpool_limits(1), ThreadPoolExecutor(1) as beside:
-        pending = (
-            beside.submit(train_taggers, tools, shown, corpus.synthetic_examples, words.lexicon) if folds else None
-        )
-        trained = train_selector(tools, corpus.examples, folds)
+        tagging = partial(train_taggers, tools, shown, composed_shown, corpus.synthetic_examples, words.lexicon)
+        pending = beside.submit(tagging) if folds else None
+        trained = train_selector(tools, corpus.examples, folds, composed, corpus.asking)
         labels = label_matrix(tools, corpus.examples)
         groups = cluster_tools(labels[:, :-1])
         selector = {**trained.selector, **words.affinity}
         if pending and words.affinity:
             adjust = WordAffinity(selector).adjust
-            probs = [adjust(each.to_request(), trained.held_out(n)).probs for n, each in enumerate(corpus.examples)]
+            every = [*corpus.examples, *(each.trace for each in composed)]
+            probs = [adjust(each.to_request(), trained.held_out(n)).probs for n, each in enumerate(every)]
             trained = replace(trained, held_out_probs=np.array(probs))
         taggers = pending.result() if pending else None
 
@@ -129,7 +136,7 @@ def _train(
             if not taggers:
                 return known
             step = advance if wait else lambda _: None
-            train = partial(train_prior, tools, shown, corpus.synthetic_examples, trained, taggers, step)
+            train = partial(train_prior, tools, shown, composed_shown, slots, trained, taggers, step)
             return context.checkpoint.once(key, train)
 
         if wait:
@@ -137,13 +144,13 @@ def _train(
     return TrainedPredictors(corpus, labels, trained.vectors, groups, selector, trained.index, prior)
 
 
-def _earlier_prior(context: BuildContext, corpus: Corpus, shown: Sequence[Trace], *, abridged: bool) -> Arrays | None:
+def _earlier_prior(context: BuildContext, corpus: Corpus, slots: Array, *, abridged: bool) -> Arrays | None:
     """A prior stays good for the same tools, examples and kinds of arguments, whatever their descriptions say."""
     previous = context.previous
-    tools = corpus.marked_tools(context.job.tools)
+    tools = context.job.tools
     if not previous or not previous.manifest.prior or previous.manifest.prompt_format.abridged != abridged:
         return None
     if list(previous.tools) != [tool.name for tool in tools] or previous.examples != list(corpus.examples):
         return None
     old = previous.bundle.arrays(previous.manifest.prior)
-    return old if old["slots"].tobytes() == pack_slots(tools, shown).tobytes() else None
+    return old if old["slots"].tobytes() == slots.tobytes() and previous.asking == list(corpus.asking) else None

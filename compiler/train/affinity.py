@@ -1,24 +1,26 @@
 """Computes how much each word of the vocabulary has to do with each tool and each key, by their definitions."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import repeat
 
 import msgspec
 import numpy as np
 
 from agentx.artifacts.arrays import Array, Arrays
-from agentx.artifacts.records import Tool, Trace
+from agentx.artifacts.bundle.manifest import Slot
+from agentx.artifacts.records import Tool
 from agentx.artifacts.schemas.structure import Signature
 from agentx.compiler.train.associations import associations
 from agentx.compiler.train.lexicon import Embeddings, unit
 from agentx.runtime.engines.base import Model, Tokenizer
 from agentx.runtime.grammar.aliases import words_of
 from agentx.runtime.predictor.format_v1 import hash_text
-from agentx.runtime.predictor.prior.slots import find_slots
 from agentx.runtime.predictor.zero_shot.affinity import plain_words
+from agentx.runtime.values.arguments import value_schemas
+from agentx.runtime.values.choices import choices_of
 
 _SUMMARY_WEIGHT = 0.9  # of a description's word, where a name's has 1
 _KEY_WEIGHT = 0.5  # of a word in an argument's key
+_CHOICE_WEIGHT = 0.8  # of a word in an enum's value
 _EMBEDDING_WEIGHT = 5.0  # where the selector's log-odds have 1
 _ASSOCIATION_WEIGHT = 2.0
 _MAX_WORDS = 60  # of a tool
@@ -28,9 +30,8 @@ _COMMONEST, _RAREST = 200, 4000
 
 
 def word_affinity(
-    tools: Sequence[Tool], traces: Sequence[Trace], embeddings: Embeddings, model: Model, advance: Callable[[int], None]
+    tools: Sequence[Tool], slots: Sequence[Slot], embeddings: Embeddings, model: Model, advance: Callable[[int], None]
 ) -> Arrays:
-    slots = list(find_slots(tools, traces))
     keys = {key: column for column, key in enumerate(dict.fromkeys(["", *(slot.key for slot in slots)]))}
     known = list(embeddings.tokens)[: _MAX_SCORES // (len(tools) + len(keys))] if embeddings.usable else [0]
     rarity = _rarity(len(known))
@@ -91,7 +92,11 @@ def _rarity(count: int) -> Array:
 def _keywords(tool: Tool) -> dict[str, float]:
     words = dict.fromkeys(words_of(tool.name), 1.0)
     keys = [word for key in Signature.of(tool).properties for word in words_of(key)]
-    for word, weight in [*zip(plain_words(tool.summary), repeat(_SUMMARY_WEIGHT)), *zip(keys, repeat(_KEY_WEIGHT))]:
+    choices = [
+        word for schema in value_schemas(tool).values() for each in choices_of(schema) for word in words_of(each)
+    ]
+    parts = ((plain_words(tool.summary), _SUMMARY_WEIGHT), (keys, _KEY_WEIGHT), (choices, _CHOICE_WEIGHT))
+    for word, weight in ((word, weight) for some, weight in parts for word in some):
         if len(words) < _MAX_WORDS:
             words.setdefault(word, weight)
     return words

@@ -12,10 +12,11 @@ from sklearn.linear_model import LogisticRegression
 from agentx.artifacts.arrays import Array, Arrays
 from agentx.artifacts.records import Call, Request, Tool, Trace, dump
 from agentx.compiler.data.descriptions import describe
+from agentx.compiler.data.small_talk import is_small_talk
+from agentx.compiler.train.composition.folds import FOLDS, NO_FOLD, Composed
 from agentx.runtime.predictor.features import Vector, count_features, vectorise
 from agentx.runtime.predictor.selector import Selection
 
-FOLDS = 4
 _MAX_PRIOR_TRACES = 4000
 _MAX_FEATURES = 40_000
 _REGULARISATION = 30.0  # scikit-learn's C
@@ -28,12 +29,17 @@ _NEVER = -20.0  # the bias of a label that no text has
 class TrainedSelector:
     selector: Arrays
     index: Arrays
-    vectors: csr_array  # examples x features
-    held_out_probs: Array  # examples x labels, each row from a selector that was trained without it
+    rows: csr_array  # the examples and then the composed traces x features
+    held_out_probs: Array  # those x labels, each row from a selector that was trained without it
+    examples: int
 
-    def held_out(self, example: int) -> Selection:
-        row = slice(*self.vectors.indptr[example : example + 2])
-        return Selection(Vector(self.vectors.indices[row], self.vectors.data[row]), self.held_out_probs[example])
+    @property
+    def vectors(self) -> csr_array:
+        return self.rows[: self.examples]
+
+    def held_out(self, number: int) -> Selection:
+        row = slice(*self.rows.indptr[number : number + 2])
+        return Selection(Vector(self.rows.indices[row], self.rows.data[row]), self.held_out_probs[number])
 
 
 def folds_for(traces: int) -> int:
@@ -64,18 +70,29 @@ def text_vectors(tools: Sequence[Tool], examples: Sequence[Trace]) -> tuple[Arra
     return features, idf, csr_array((values, columns, starts), (len(rows), len(features)))
 
 
-def train_selector(tools: Sequence[Tool], examples: Sequence[Trace], folds: int) -> TrainedSelector:
-    """Returns the selector, with held-out selections for the examples of the first `folds` of `FOLDS`."""
-    features, idf, matrix = text_vectors(tools, examples)
-    labels = label_matrix(tools, [*examples, *(Trace("", (Call(tool.name),)) for tool in tools)])
-    selector = {"features": features, "idf": idf} | _fit(matrix, labels)
-    parts = np.append(np.arange(len(examples)) % FOLDS, [-1] * len(tools))
+def train_selector(
+    tools: Sequence[Tool],
+    examples: Sequence[Trace],
+    folds: int,
+    composed: Sequence[Composed] = (),
+    asking: Sequence[Trace] = (),
+) -> TrainedSelector:
+    """Returns the selector, with held-out selections for the first `folds` of `FOLDS`. The index keeps the `asking`."""
+    traces = [*examples, *(each.trace for each in composed)]
+    features, idf, matrix = text_vectors(tools, traces)
+    labels = label_matrix(tools, [*traces, *(Trace("", (Call(tool.name),)) for tool in tools)])
+    # A negated request is still about its tool, and it is the prior that learns not to call that.
+    is_fitted = np.ones(len(labels), bool)
+    is_fitted[len(examples) : len(traces)] = [bool(each.trace.calls) or is_small_talk(each.trace) for each in composed]
+    selector = {"features": features, "idf": idf} | _fit(matrix[is_fitted], labels[is_fitted])
+    parts = np.array([*np.arange(len(examples)) % FOLDS, *(each.fold for each in composed), *[NO_FOLD] * len(tools)])
     held_out = np.zeros(labels.shape, np.float32)
     for fold in range(folds):
-        fitted = _fit(matrix[parts != fold], labels[parts != fold])
+        fitted = _fit(matrix[is_fitted & (parts != fold)], labels[is_fitted & (parts != fold)])
         held_out[parts == fold] = expit(matrix[parts == fold] @ fitted["weights"].astype(np.float32) + fitted["bias"])
-    vectors = matrix[: len(examples)]
-    return TrainedSelector(selector, _index(tools, examples, vectors), vectors, held_out[: len(examples)])
+    index = _index(tools, examples, matrix[: len(examples)])
+    index |= {"asking": np.frombuffer(dump([each.to_json() for each in asking]), np.uint8)} if asking else {}
+    return TrainedSelector(selector, index, matrix[: len(traces)], held_out[: len(traces)], len(examples))
 
 
 def _fit(matrix: csr_array, labels: Array) -> dict[str, Array]:

@@ -98,14 +98,17 @@ class Collection:
                     continue
                 if aliases:
                     history = tuple(_renamed(turn, aliases) for turn in trace.history)
-                    trace = replace(_renamed(trace, aliases), history=history)
+                    missing = trace.missing and replace(
+                        trace.missing, name=aliases.get(trace.missing.name, trace.missing.name)
+                    )
+                    trace = replace(_renamed(trace, aliases), history=history, missing=missing)
                 if trace.outcome not in ("", DONE):
                     undone[origin.source] += 1
                     self._first.setdefault(origin.source, f'{origin.place}: its outcome is "{trace.outcome[:40]}"')
-                elif left_out and any(call.name in left_out for call in trace.calls):
+                elif left_out and any(each and each.name in left_out for each in (*trace.calls, trace.missing)):
                     filtered[origin.source] += 1
                     self._first.setdefault(origin.source, f"{origin.place}: it calls a tool that is filtered out")
-                elif fault := checker.diagnose(trace.calls):
+                elif fault := checker.diagnose_trace(trace):
                     self.skip(origin, fault.cause, fault.message)
                 else:
                     kept.append(trace)

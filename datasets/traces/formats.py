@@ -17,7 +17,7 @@ from agentx.datasets.traces.conversations.mistakes import NOT_TO_LEARN, calls_ma
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,20})(\.[0-9]{1,20})?")
 _NUMERIC = ("integer", "number")
-_NATIVE = frozenset(("request", "calls", "history", "context", "answer", "generated_by", "outcome", "tools"))
+_NATIVE = frozenset(("request", "calls", "history", "context", "answer", "generated_by", "outcome", "missing", "tools"))
 _NATIVE_CALL = {"name", "arguments", "result"}
 
 

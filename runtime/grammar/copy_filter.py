@@ -28,18 +28,30 @@ class CopyFilter:
         line = text.rpartition(b"\n")[2]
         written = len(line)
         line, newline, _ = (line + piece).partition(b"\n")
+        taken: list[tuple[Grounding, str]] = []  # the line's numbers so far
         for value in _VALUES.finditer(line):
             is_text = value[1] is not None
-            if value.end() < written + is_text or not (grounding := self._grounding(line[: value.start()])):
+            is_done = value.end() < written + is_text
+            if (is_done and is_text) or not (grounding := self._grounding(line[: value.start()])):
                 continue
-            if is_text and grounding.kind != "number":
+            if is_text and grounding.kind not in ("number", "choice"):
                 if not self._is_said(grounding, value[1], is_whole=bool(value[2])):
                     return False
             elif not is_text and grounding.kind == "number":
                 is_whole = bool(newline) or value.end() < len(line)
-                if not _is_among(value[0].decode(), self._numbers(grounding), is_whole=is_whole):
+                if not (is_done or _is_among(value[0].decode(), self._left(grounding, taken), is_whole=is_whole)):
                     return False
+                taken.append((grounding, value[0].decode()))
         return True
+
+    def _left(self, grounding: Grounding, taken: Sequence[tuple[Grounding, str]]) -> list[str]:
+        """A number that was said once is the value of only one of a call's own arguments."""
+        numbers = list(self._numbers(grounding))
+        for other, number in taken:
+            is_rival = len(other.path) == len(grounding.path) == 1 and other != grounding
+            if is_rival and number in numbers and float(number) not in (*other.unsaid, *grounding.unsaid):
+                numbers.remove(number)
+        return numbers
 
     def _find_grounding(self, start: bytes) -> Grounding | None:
         argument = self._notation.awaited(start.decode(errors="replace"))

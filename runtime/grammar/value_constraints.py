@@ -28,6 +28,15 @@ _CLOSED = re.compile(rb'"(?:[^"\\]|\\.)*"')
 _DRAFT_PROB = 0.9
 
 
+class UnlistedValueError(UnlistedError):
+    """This also says which argument the question is about, and which values it suggests."""
+
+    def __init__(self, question: str, key: str, suggested: Sequence[Json]) -> None:
+        super().__init__(question)
+        self.key = key
+        self.suggested = tuple(suggested)
+
+
 class ValueConstraints:
     """Acts as a token filter (`admits`) and a drafter (`propose`), and normalises the finished call (`settle`)."""
 
@@ -89,10 +98,10 @@ class ValueConstraints:
         what = key.replace("_", " ")
         shown = json.dumps(value, ensure_ascii=False)[:MAX_CHARACTERS]
         if known and not meant:
-            raise UnlistedError(f"I cannot tell which {what} you mean. Is it {shown}?")
+            raise UnlistedValueError(f"I cannot tell which {what} you mean. Is it {shown}?", key, [value])
         near = sorted(map(str, meant)) or get_close_matches(str(value), sorted(map(str, allowed.values)), 3, 0.7)
         question = f"Did you mean {' or '.join(near[:3])}?" if near else "Which one do you mean?"
-        raise UnlistedError(f"I do not know the {what} {shown}. {question}")
+        raise UnlistedValueError(f"I do not know the {what} {shown}. {question}", key, near[:3])
 
     def _strings(self, text: bytes, last: int) -> Iterator[tuple[ValueList, bytes, bool]]:
         """Yields the list and the text of each constrained string in the `last` bytes, and whether it is closed."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 
 from agentx.artifacts.arrays import Arrays
 from agentx.artifacts.bundle.manifest import Blob, Layout, Settings
@@ -22,10 +21,13 @@ from agentx.runtime.planner.toolsets import Toolset
 from agentx.runtime.predictor.logits_processor import PriorLogitsProcessor, TokenOffsets
 from agentx.runtime.predictor.offered_tools import OfferedTools
 from agentx.runtime.predictor.predictors import Prediction, Predictors
+from agentx.runtime.predictor.prior.coverage import coverage
+from agentx.runtime.predictor.prior.state import PlanState
 from agentx.runtime.predictor.unlearnt import KeywordPrior, likely_tools
 from agentx.runtime.prompt.segments import KVSource, Prompt, Segment
 from agentx.runtime.prompt.weaver import PromptWeaver
 from agentx.runtime.values.clock import now_in
+from agentx.runtime.values.gaps import Resolution
 from agentx.runtime.values.resolution import Resolver
 from agentx.runtime.values.sources import Sources
 
@@ -46,17 +48,25 @@ class PreparedRequest:
     resolver: Resolver
     copy_filter: CopyFilter | None  # where some argument is grounded
     unlearnt: frozenset[str] = frozenset()  # the offered tools that a trained model has not learnt
+    prior_state: tuple[PlanState, Mapping[str, int]] | None = None  # before any call, with each tool's label
 
     def is_learnt(self, calls: Sequence[Call]) -> bool:
         """Says whether the trained model led in writing these calls, so that its calibration holds."""
         return isinstance(self.sampler, TrainedSampler) and self.unlearnt.isdisjoint(call.name for call in calls)
 
-    def parse(self, text: str) -> Sequence[Call]:
+    def parse(self, text: str) -> Resolution:
         """Returns the calls that the model's text stands for. Raises `PlanError` if it stands for none."""
         calls = self.toolset.renderer.parse(text, self.request)
         if any(call.name in self.toolset.withheld for call in calls):
-            return ()  # the other calls may be safe only together with that one
+            return Resolution()  # the other calls may be safe only together with that one
         return self.resolver.resolve(calls, len(self.request.made))
+
+    def coverage(self, text: str) -> float:
+        """Returns a factor on the confidence, which is low if some words ask for a tool that the plan lacks."""
+        if not self.prior_state:
+            return 1.0
+        calls = self.toolset.renderer.notation.parse(text, len(self.request.made))
+        return coverage(*self.prior_state, [*self.toolset.renderer.shown(self.request).made, *calls])
 
     @property
     def filters(self) -> list[TokenFilter]:
@@ -94,7 +104,6 @@ class InputProcessor:
     def prepare(self, request: Request, params: PlanParams) -> PreparedRequest:
         toolset = params.toolset or self._toolset
         renderer = toolset.renderer
-        tokenizer = self._model.tokenizer
         shown = renderer.shown(request)
         unlearnt = frozenset[str]()
         if self._is_trained:
@@ -104,27 +113,30 @@ class InputProcessor:
             prediction = self._predict(toolset, request, shown)
         prompt = self._prompt(request, params, toolset, prediction)
         sampler = self._sampler(params, toolset, prediction)
-        constraints = None
-        if allowed := self._facts.allowed_values:
-            constraints = ValueConstraints(allowed, request, self._facts.text, renderer.notation, tokenizer)
+        constraints = self.constraints(toolset, request)
         drafters: dict[str, Callable[[], Drafter]] = {
             "suffix": lambda: SuffixDrafter(self._suffixes, prediction.similarity),
             "copy": lambda: FirstOf(constraints, CopyDrafter(shown, renderer.plan_tokenizer)),
             "trigram": lambda: TrigramDrafter(prompt.tokens[len(renderer.static) :], self._model.facts.stops),
         }
-        resolver = self._resolver(toolset, request)
+        resolver = self.resolver(toolset, request)
         texts = [shown.text, *resolver.sources.texts[1:]]
         copies = CopyFilter(resolver, texts, renderer.notation) if toolset.groundings else None
+        prior = self._predictors.prior
+        state = (prediction.state, prior.labels) if prior and prediction.state and toolset.groundings else None
         return PreparedRequest(
-            request, params, toolset, prompt, sampler, drafters, constraints, resolver, copies, unlearnt
+            request, params, toolset, prompt, sampler, drafters, constraints, resolver, copies, unlearnt, state
         )
 
     def history_segment(self, history: Sequence[Turn]) -> Segment:
         return Segment(self._toolset.renderer.history(history), KVSource.MEMORY)
 
-    def _resolver(self, toolset: Toolset, request: Request) -> Resolver:
-        if not toolset.groundings:
-            return Resolver(toolset.tools, {}, Sources((request.text,), 1, datetime.now()))
+    def constraints(self, toolset: Toolset, request: Request) -> ValueConstraints | None:
+        if not (allowed := self._facts.allowed_values):
+            return None
+        return ValueConstraints(allowed, request, self._facts.text, toolset.renderer.notation, self._model.tokenizer)
+
+    def resolver(self, toolset: Toolset, request: Request) -> Resolver:
         sources = Sources.of(request, now_in(request.context, self._facts.now), self._facts.text)
         return Resolver(toolset.tools, toolset.groundings, sources, self._facts.allowed_values.of)
 

@@ -13,10 +13,12 @@ import numpy as np
 from agentx.artifacts.arrays import Array, locate
 from agentx.artifacts.records import Request
 from agentx.artifacts.turns import without_calls
-from agentx.runtime.predictor.format_v1 import BIGRAM_PREFIX, CHARACTERS_PREFIX, WORD_PREFIX
+from agentx.runtime.predictor.format_v1 import BIGRAM_PREFIX, CHARACTERS_PREFIX, SHAPE_PREFIX, WORD_PREFIX
 
 _WORDS = re.compile(r"\w+|[^\w\s]")
 FIRST_UNSPACED = "\u0e00"  # Thai; Lao, Khmer, Chinese and Japanese come after it
+_DIGIT = re.compile("[0-9]")
+_SHAPES = re.compile(r"\d|\D+")  # so that "bk1234" is "a0000"
 _HISTORY_TURNS = 2
 _HISTORY_WEIGHT = 0.3
 _MAX_CHARACTERS = 2000
@@ -43,9 +45,14 @@ def vectorise(counts: dict[int, float], known: Array, idf: Array) -> Vector:
     return Vector(columns[found], values / (np.sqrt(np.square(values).sum()) or 1))
 
 
+def _shape(part: re.Match[str]) -> str:
+    return "0" if part[0].isdigit() else "a"
+
+
 def _weights(text: str) -> dict[int, float]:
     words = _WORDS.findall(unicodedata.normalize("NFKC", text.lstrip()[:_MAX_CHARACTERS]).casefold())
     features = [WORD_PREFIX + word for word in words] + [f"{BIGRAM_PREFIX}{a} {b}" for a, b in pairwise(words)]
+    features += [SHAPE_PREFIX + _SHAPES.sub(_shape, word) for word in words if _DIGIT.search(word)]
     for word in words:
         padded = f" {word} "
         for size in (1, 2, 3) if max(word) >= FIRST_UNSPACED else (4,):

@@ -35,6 +35,7 @@ def mix(first: Array, second: Array | int) -> Array:
 WORD_PREFIX = "w"
 BIGRAM_PREFIX = "p"
 CHARACTERS_PREFIX = "c"
+SHAPE_PREFIX = "s"  # which a selector of version 1 has no weights for
 
 # The words of a request (prior/words.py).
 NUMBER_SHAPE, UPPER_SHAPE, LOWER_SHAPE = "0", "A", "a"  # the first also stands for every number among the words
@@ -75,6 +76,11 @@ FIRST_TAGGED_AND_LAST_TOOL = hash_text("asked first after")
 NOTHING_TAGGED = hash_text("nothing asked")
 WORD_AHEAD = hash_text("ahead")
 NGRAM_AND_LAST_TOOL = hash_text("words after")
+# Only a prior of version 2 has these.
+LACKING = hash_text("lacking")
+TAKEN = hash_text("taken")
+LEFT = hash_text("mentions left")
+NAMED = hash_text("named")
 
 # The plan's end (prior/steps.py).
 IDLE_CALLS = hash_text("idle")
@@ -89,6 +95,7 @@ WORDS_LEFT = hash_text("words left")
 # An argument's value (prior/values.py).
 ABSENT, UNKNOWN = 0, 1  # the first two candidates of every argument, and their keys
 STRING, NUMBER, OTHER = "string", "number", "other"  # the kinds of slot
+CHOICES = "choices"  # a list of them. Version 2 has this kind, those of marks, and strings that are lists
 VERBATIM, SNAKE_CASE, CAPITALISED, LOWER_CASE = "same", "snake", "capital", "lower"  # the forms of slot
 SCOPES = ("{0}", " {2}", "{1} {2}")  # of a slot's kind, tool and key; its features have weights in each
 VALUE = hash_text("value")

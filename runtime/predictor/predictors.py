@@ -14,6 +14,7 @@ from agentx.runtime.predictor.examples import Examples
 from agentx.runtime.predictor.logits_processor import PlanPrior
 from agentx.runtime.predictor.offered_tools import KeywordScorer, OfferedTools, OfferedToolsPrior
 from agentx.runtime.predictor.prior.model import PriorModel, TrainedPrior
+from agentx.runtime.predictor.prior.state import PlanState
 from agentx.runtime.predictor.selector import Selection, Selector
 from agentx.runtime.predictor.zero_shot.affinity import WordAffinity
 from agentx.runtime.predictor.zero_shot.prior import ZeroShotPrior
@@ -29,6 +30,7 @@ class Prediction:
     plan_prior: PlanPrior | None
     described: Sequence[str] = ()  # the new or changed tools that the prompt should describe, the likeliest last
     unlearnt: Sequence[str] = ()  # likewise, the bundle's own tools that its trained model has not learnt
+    state: PlanState | None = None  # of the trained prior, before any call
 
 
 class Predictors:
@@ -58,7 +60,8 @@ class Predictors:
             selection = Selection(selection.vector, zero_shot.probs)
         similarity = self.examples.similarity(selection)
         if self.prior:
-            plan_prior = TrainedPrior(self.prior, shown.text, selection.probs, self.examples.neighbours(similarity))
+            trained = TrainedPrior(self.prior, shown.text, selection.probs, self.examples.neighbours(similarity))
+            return Prediction(selection, similarity, trained, state=trained.start)
         return Prediction(selection, similarity, plan_prior)
 
     def predict_for(self, offered: OfferedTools, request: Request, shown: Request, tokenizer: Tokenizer) -> Prediction:
@@ -72,6 +75,6 @@ class Predictors:
             usual.plan_prior, selection.probs, offered, keywords, filler, shown.made
         )
         if all(is_offered := [tool.name in offered.tools for tool in self.tools]):
-            return Prediction(selection, usual.similarity, plan_prior, described)
+            return Prediction(selection, usual.similarity, plan_prior, described, state=usual.state)
         selection = Selection(selection.vector, (selection.probs + 1e-9) * np.array([*is_offered, True]))
-        return Prediction(selection, self.examples.similarity(selection), plan_prior, described)
+        return Prediction(selection, self.examples.similarity(selection), plan_prior, described, state=usual.state)

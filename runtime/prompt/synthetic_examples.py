@@ -8,15 +8,15 @@ from collections.abc import Sequence
 from agentx.artifacts.records import Call, Json, Schema, Tool, Trace
 from agentx.artifacts.schemas.structure import Signature, flatten
 from agentx.artifacts.schemas.validation import CallChecker, fits
+from agentx.runtime.values.resolution import SYNTHETIC_DATE, SYNTHETIC_EMAIL, SYNTHETIC_WORDS
 
 # A model copies an example's offset into times that the user gave without one, so local times come first.
 _FORMATS = {
-    "date": ["2030-01-15"],
-    "date-time": ["2030-01-15T09:00:00", "2030-01-15T09:00:00Z"],
+    "date": [SYNTHETIC_DATE],
+    "date-time": [f"{SYNTHETIC_DATE}T09:00:00", f"{SYNTHETIC_DATE}T09:00:00Z"],
     "time": ["09:00:00", "09:00:00Z"],
-    "email": ["me@example.com"],
+    "email": [SYNTHETIC_EMAIL],
 }
-_WORDS = ("amber", "harbour", "willow", "meadow", "copper")
 _MAX_DEPTH = 4
 
 
@@ -53,7 +53,7 @@ def _sample(schema: Json, root: Schema, number: int, depth: int = 0) -> Json:
         case "object":
             inner = flat.get("properties", {})
             return {key: _sample(inner.get(key), root, number, depth + 1) for key in flat.get("required", [])}
-    *preferred, last = _FORMATS.get(flat.get("format", ""), [_WORDS[number % len(_WORDS)]])
+    *preferred, last = _FORMATS.get(flat.get("format", ""), [SYNTHETIC_WORDS[number % len(SYNTHETIC_WORDS)]])
     return next((text for text in preferred if fits({"pattern": flat.get("pattern", "")})(text)), last)
 
 

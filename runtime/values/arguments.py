@@ -48,6 +48,22 @@ def value_schemas(tool: Tool) -> dict[Path, Schema]:
     return {path: schemas[0] for path, schemas in found.items() if len(schemas) == 1}
 
 
+def asked_keys(tool: Tool) -> frozenset[str]:
+    """Returns the arguments that are required and cannot be null. For these, a plan's null asks the user."""
+    signature = Signature.of(tool)
+    return frozenset(key for key in signature.required if not _is_nullable(signature.properties.get(key), signature))
+
+
+def _is_nullable(schema: Json, signature: Signature, depth: int = 0) -> bool:
+    flat = flatten(schema, signature.schema)
+    if "const" in flat or "enum" in flat:
+        return None in flat.get("enum", [flat.get("const")])
+    if "type" in flat or depth > _MAX_DEPTH:
+        return "null" in flat.get("type", ())
+    branches = [branch for key in _BRANCHING for branch in flat.get(key, ())]
+    return not branches or any(_is_nullable(each, signature, depth + 1) for each in branches)
+
+
 def map_schemas(root: Schema, change: Callable[[Path, Schema], Schema]) -> Schema:
     """Changes the schemas of single values. All that has no change inside stays as it is, with its `$ref`s."""
     visits = iter(range(_MAX_VISITS))

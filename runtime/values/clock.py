@@ -23,7 +23,7 @@ def stated_date(text: str) -> date | None:
     with suppress(ValueError):
         if found := _ISO.search(text):
             return date.fromisoformat(found[0])
-    for mention in (each for each in find_mentions(text) if each.kind == "date"):
+    for mention in (each for each in (find_mentions(text) if text else ()) if each.kind == "date"):
         first, second = ([*mention.readings(now).values()] for now in _FAR_APART)
         if len(first) == 1 and first == second:
             return date.fromordinal(first[0].toordinal())

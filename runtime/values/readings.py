@@ -42,7 +42,7 @@ def candidates(grounding: Grounding, schema: Schema, sources: Sources) -> list[C
     ]
 
 
-def _is_within_bounds(number: float, schema: Schema) -> bool:
+def is_within_bounds(number: float, schema: Schema) -> bool:
     least: Json = schema.get("minimum", schema.get("exclusiveMinimum", number))
     most: Json = schema.get("maximum", schema.get("exclusiveMaximum", number))
     return bool(least <= number <= most)
@@ -57,7 +57,7 @@ def _candidate(grounding: Grounding, schema: Schema, place: Place, mention: Ment
     unit = Fraction(str(grounding.unit)) if mention.kind == "duration" else 1
     numbers = {name: _number(each / unit) for name, each in readings.items()}
     values = {name: each for name, each in numbers.items() if isinstance(each, int) or "number" in types_of(schema)}
-    fitting = {name: each for name, each in values.items() if _is_within_bounds(each, schema)}
+    fitting = {name: each for name, each in values.items() if is_within_bounds(each, schema)}
     is_weak = mention.is_weak or mention.kind != grounding.kind
     return Candidate(place, values, values.get(_preferred(fitting or values, grounding)), is_weak)
 

@@ -1,26 +1,31 @@
-"""Resolution makes a plan's values those that were said: it reads marks, and copies text character for character."""
+"""Resolution makes a plan's values those that were said, and finds the gaps where none was."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import cache
-from itertools import islice
 
 from agentx.artifacts import references
 from agentx.artifacts.bundle.manifest import Grounding
-from agentx.artifacts.errors import UnlistedError
 from agentx.artifacts.records import Call, Json, Schema, Tool
 from agentx.artifacts.schemas.structure import Signature
-from agentx.runtime.values.arguments import DROPPED, Path, map_values, value_schemas, values_of
+from agentx.runtime.values.arguments import DROPPED, Path, asked_keys, map_values, value_schemas, values_of
+from agentx.runtime.values.choices import choices_of, said_choices
+from agentx.runtime.values.copying import copied_text
+from agentx.runtime.values.gaps import Gap, Resolution
 from agentx.runtime.values.marks import ByTool
 from agentx.runtime.values.mentions import is_filler
-from agentx.runtime.values.readings import MARKED, Candidate, candidates
+from agentx.runtime.values.readings import MARKED, Candidate, candidates, is_within_bounds
 from agentx.runtime.values.sources import Place, Sources
-from agentx.runtime.values.spans import ANY_FORM, FORMS, find_spans, folded, nearest_span, whole_quotation, widened
 
-_MAX_PLACES = 16  # of one value
-_MAX_QUOTED = 80  # characters of the user's words, in a question
+# A synthetic example has these values. A model may copy them, and they are nobody's.
+SYNTHETIC_WORDS = ("amber", "harbour", "willow", "meadow", "copper")
+SYNTHETIC_DATE = "2030-01-15"
+SYNTHETIC_EMAIL = "me@example.com"
+_BEFORE_TIME = (["at"], ["um"], ["@"])
+
+Values = Sequence[tuple[Path, Json]]  # all the single values of a call, as the model wrote them
 
 
 class Resolver:
@@ -35,95 +40,160 @@ class Resolver:
     ) -> None:
         self._listed = listed
         self.sources = sources
-        self._tools = tools
-        self._groundings = groundings
-        self._schemas = cache(lambda name: value_schemas(tools[name]))
-        self._candidates: dict[tuple[str, Path], list[Candidate]] = {}
+        self.tools = tools
+        self.groundings = groundings
+        self.schemas = cache(lambda name: value_schemas(tools[name]))
+        self._asked = cache(lambda name: asked_keys(tools[name]))
+        self.candidates = cache(lambda grounding: candidates(grounding, self.schema(grounding), sources))
 
     def grounding(self, tool: str, path: Path) -> Grounding | None:
-        found = self._groundings.get(tool, {}).get(path)
-        return found if found and (found.kind in MARKED or not self._listed(tool, path[0])) else None
+        """Returns None for an argument that takes whatever the model writes."""
+        found = self.groundings.get(tool, {}).get(path)
+        is_free = not found or found.kind == "any" or (found.kind not in MARKED and self._listed(tool, path[0]))
+        return None if is_free else found
+
+    def schema(self, grounding: Grounding) -> Schema:
+        return self.schemas(grounding.tool).get(grounding.path, {})
 
     def numbers(self, grounding: Grounding) -> list[Json]:
-        """Returns the numbers that an argument may take."""
-        default = self._schema(grounding).get("default")
-        said = [each.chosen for each in self._found(grounding)]
-        return [each for each in (*said, *grounding.unsaid, default) if type(each) in (int, float)]
+        """Returns the numbers that an argument may take, each as often as it was said."""
+        said = [each.chosen for each in self.candidates(grounding)]
+        return [each for each in (*said, *self._unsaid(grounding)) if type(each) in (int, float)]
 
-    def resolve(self, calls: Sequence[Call], earlier: int = 0) -> list[Call]:
-        """Raises `UnlistedError`, with a question, if a call needs a value that was not said or is not understood."""
-        return [self._call(call, before) for before, call in enumerate(calls, earlier)]
+    def resolve(self, calls: Sequence[Call], earlier: int = 0) -> Resolution:
+        resolved = [self._call(call, before) for before, call in enumerate(calls, earlier)]
+        return Resolution([call for call, _ in resolved], [gaps for _, gaps in resolved])
 
-    def _call(self, call: Call, earlier: int) -> Call:
-        if call.name not in self._groundings:
-            return call
+    def _call(self, call: Call, earlier: int) -> tuple[Call, tuple[Gap, ...]]:
         arguments = references.decode(call.arguments, earlier)
-        texts = [value for _, value in values_of(arguments) if isinstance(value, str)]
+        values = list(values_of(arguments))
+        gaps: dict[str, Gap] = {}
 
         def resolved(path: Path, value: Json) -> Json:
-            if not ((grounding := self.grounding(call.name, path)) and type(value) in (str, int, float)):
-                return value
-            if (found := self._value(grounding, value, texts)) is not None:
+            found = self._value(call.name, path, value, values)
+            if not isinstance(found, Gap):
                 return found
-            if grounding.is_usual or path[0] in Signature.of(self._tools[call.name]).required:
-                raise UnlistedError(f"Which {_name(path)} do you mean?")
+            is_usual = (grounding := self.grounding(call.name, path)) and grounding.is_usual
+            if found.said or is_usual or path[0] in Signature.of(self.tools[call.name]).required:
+                gaps.setdefault(path[0], found)
             return DROPPED
 
-        return Call(call.name, references.encode(map_values(arguments, resolved), earlier))
+        kept = {key: value for key, value in map_values(arguments, resolved).items() if key not in gaps}
+        return Call(call.name, references.encode(kept, earlier)), tuple(gaps.values())
 
-    def _value(self, grounding: Grounding, value: Json, texts: Sequence[str]) -> Json:
-        """Returns None for a value that nothing says. `texts` are all that the call has."""
-        if grounding.kind in MARKED:
-            return self._marked(grounding, str(value), texts)
-        if grounding.kind == "number":
-            return value if value in self.numbers(grounding) else None
-        if value in grounding.unsaid or value == self._schema(grounding).get("default"):
-            return value
-        return self._text(grounding, str(value), texts)
-
-    def _text(self, grounding: Grounding, value: str, texts: Sequence[str]) -> str | None:
-        places = self._places(grounding, value)
-        exact = [place for place in places if self.sources.words(place) == value]
-        if not (place := min(exact or places, key=self._growth, default=None) or self._miscopied(grounding, value)):
+    def _value(self, tool: str, path: Path, value: Json, values: Values) -> Json:
+        """Returns the value that was said, or a `Gap`."""
+        grounding = self.grounding(tool, path)
+        if value is None and not (len(path) == 1 and tool in self.groundings and path[0] in self._asked(tool)):
             return None
-        text = self.sources.texts[place.text]
-        span = place.start, place.end
-        whole = whole_quotation(text, widened(text, span))
-        takes_another = any(other != value and other not in value and other in text[slice(*whole)] for other in texts)
-        words = text[slice(*(span if grounding.in_parts or takes_another else whole))]
-        if grounding.form == ANY_FORM:
-            return value if folded(value) == folded(words) else words
-        return FORMS[grounding.form](words)
+        if value is not None and type(value) not in (str, int, float):
+            return value
+        if not grounding:
+            is_lacking = value is None or self._is_synthetic(tool, path, value)
+            return Gap.of(path[0], self.schemas(tool).get(path, {})) if is_lacking else value
+        if grounding.kind in MARKED:
+            found = self._marked(grounding, "" if value is None else str(value), values)
+        elif grounding.kind == "number":
+            found = self._number(grounding, value, values)
+        elif value is None:
+            found = None
+        elif value in self._unsaid(grounding):
+            found = value
+        elif grounding.kind == "choice":
+            found = self._choice(grounding, value, values)
+        else:
+            found = copied_text(grounding, str(value), _texts(values), self.sources)
+        return self._gap(grounding) if found is None else found
 
-    def _growth(self, place: Place) -> tuple[int, int]:
-        """Orders the places of a text: the request's first, and of those the one that cuts the least."""
-        text = self.sources.texts[place.text]
-        start, end = whole_quotation(text, widened(text, (place.start, place.end)))
-        return place.text, end - start
+    def _is_synthetic(self, tool: str, path: Path, value: Json) -> bool:
+        made_up = (*SYNTHETIC_WORDS, SYNTHETIC_DATE, SYNTHETIC_EMAIL)
+        return isinstance(value, str) and any(
+            not any(each in text.lower() for text in (*self.sources.texts, str(self.schemas(tool).get(path))))
+            for each in made_up
+            if value.lower() == each or (each == SYNTHETIC_DATE and value.startswith(each))
+        )
 
-    def _miscopied(self, grounding: Grounding, value: str) -> Place | None:
-        spans = enumerate(nearest_span(value, each) for each in self.sources.readable(in_context=grounding.in_context))
-        return next((Place(number, *span) for number, span in spans if span), None)
+    def _choice(self, grounding: Grounding, value: Json, values: Values) -> Json:
+        """A choice that was not said gives way to the only one that the request says and the call lacks."""
+        choices = choices_of(self.schema(grounding))
+        texts = self.sources.readable(in_context=grounding.in_context)
+        if value not in choices or any(value in said_choices(grounding, choices, text) for text in texts):
+            return value
+        unused = set(said_choices(grounding, choices, texts[0])) - set(_texts(values))
+        return unused.pop() if len(unused) == 1 else None
 
-    def _marked(self, grounding: Grounding, words: str, texts: Sequence[str]) -> Json:
+    def _number(self, grounding: Grounding, value: Json, values: Values) -> Json:
+        """A required number that was not said does not stand in for one that the tool cannot take."""
+        schema = self.schema(grounding)
+        found = self.candidates(grounding)
+        places = [each for each in found if each.chosen == value and value is not None]
+        if len(places) > 1 or (places and not self._is_taken(grounding, places[0], values)):
+            return value
+        if len(grounding.path) == 1 and grounding.path[0] in self._asked(grounding.tool):
+            sure = (each for each in found if not (each.is_weak or each.place.text or each.chosen is None))
+            for each in sure:
+                if not (is_within_bounds(each.chosen, schema) or self._is_used(each, values)):
+                    return self._gap(grounding, self.sources.words(each.place))
+        return value if value in self._unsaid(grounding) else None
+
+    def _is_taken(self, grounding: Grounding, number: Candidate, values: Values) -> bool:
+        """Says whether a number that was said once is another argument's: an earlier one's, or a time's."""
+        if len(grounding.path) > 1 or number.is_weak:
+            return False
+        is_earlier = True
+        for path, value in values:
+            is_earlier = is_earlier and path != grounding.path
+            if len(path) == 1 and path != grounding.path and (other := self.grounding(grounding.tool, path)):
+                if other.kind == "number" and is_earlier and value == number.chosen:
+                    return value not in self._unsaid(other)
+                if other.kind == "time" and value == self.sources.words(number.place):
+                    return self._follows_at(number.place)
+        return False
+
+    def _is_used(self, number: Candidate, values: Values) -> bool:
+        words = self.sources.words(number.place)
+        return any(value in number.values.values() or words in str(value) for _, value in values)
+
+    def _follows_at(self, place: Place) -> bool:
+        return self.sources.texts[place.text][: place.start].lower().split()[-1:] in _BEFORE_TIME
+
+    def _marked(self, grounding: Grounding, words: str, values: Values) -> Json:
         """Words that touch a mention stand for all of it, as "Tuesday" does for "next Tuesday"."""
-        found = self._found(grounding)
-        places = self._places(grounding, words)
-        touched = [(each, place) for place in places for each in found if each.place.overlaps(place)]
-        if touched:
+        found = self.candidates(grounding)
+        places = self.sources.places(words, grounding)
+        if touched := [(each, place) for place in places for each in found if each.place.overlaps(place)]:
             best, place = min(touched, key=lambda pair: (pair[0].place != pair[1], pair[0].is_weak))
-            if best.chosen is None or not self._is_whole(place, best):
-                raise _not_understood(grounding, max(words, self.sources.words(best.place), key=len))
-            return best.chosen
-        if words in grounding.unsaid:
-            return self._unsaid(grounding, words)
+            if len(touched) > 1 or not self._is_counted(grounding, best, values):
+                is_whole = self._is_whole(place, best)
+                return self._read(grounding, best) if is_whole else self._unclear(grounding, words, best)
+        elif words in grounding.unsaid:
+            return self._constant(grounding, words)
+        texts = _texts(values)
         is_used = sum(words in text or text in words for text in texts) > 1
         others = self.sources.mentions("number", "duration", "date", "time")
         if places and not is_used and not any(place.overlaps(places[0]) for place, _ in others):
-            raise _not_understood(grounding, words)
+            return self._gap(grounding, words, is_unclear=True)
         sure = [each for each in found if not each.is_weak and not each.place.text]
-        is_taken = any(sure and text != words and text in self.sources.words(sure[0].place) for text in texts)
-        return sure[0].chosen if len(sure) == 1 and not is_taken else None
+        said = self.sources.words(sure[0].place) if len(sure) == 1 else ""
+        is_taken = any(text != words and text in said for text in texts)
+        return self._read(grounding, sure[0]) if said and not is_taken else None
+
+    def _is_counted(self, grounding: Grounding, mark: Candidate, values: Values) -> bool:
+        """Says whether a mark is a bare number that the call also has as a number, as in "a table for 4"."""
+        if not mark.is_weak or self._follows_at(mark.place):
+            return False
+        for path, value in values:
+            if (other := self.grounding(grounding.tool, path)) and other.kind == "number":
+                places = [each.place for each in self.candidates(other) if each.chosen == value]
+                if places == [mark.place] and value not in self._unsaid(other):
+                    return True
+        return False
+
+    def _read(self, grounding: Grounding, mention: Candidate) -> Json:
+        if mention.chosen is None:
+            return self._unclear(grounding, "", mention)
+        is_beyond = grounding.kind == "duration" and not is_within_bounds(mention.chosen, self.schema(grounding))
+        return self._gap(grounding, self.sources.words(mention.place)) if is_beyond else mention.chosen
 
     def _is_whole(self, mark: Place, read: Candidate) -> bool:
         """Says whether a mark has no words besides those that were read, a date's time and a time's date."""
@@ -134,29 +204,22 @@ class Resolver:
                 rest[at - mark.start] = " "
         return is_filler("".join(rest))
 
-    def _unsaid(self, grounding: Grounding, words: str) -> Json:
+    def _constant(self, grounding: Grounding, words: str) -> Json:
         with suppress(ValueError):
             return datetime.strptime(words, grounding.form) and words
-        found = candidates(grounding, self._schema(grounding), replace(self.sources, texts=(words,), spoken=1))
+        found = candidates(grounding, self.schema(grounding), replace(self.sources, texts=(words,), spoken=1))
         return found[0].chosen if found else None
 
-    def _places(self, grounding: Grounding, words: str) -> list[Place]:
-        texts = enumerate(self.sources.readable(in_context=grounding.in_context))
-        found = (Place(number, *span) for number, text in texts for span in find_spans(words, text, grounding.in_words))
-        return list(islice(found, _MAX_PLACES))
+    def _unsaid(self, grounding: Grounding) -> list[Json]:
+        """Returns the values that an argument takes without words for them."""
+        return [each for each in (*grounding.unsaid, self.schema(grounding).get("default")) if each is not None]
 
-    def _found(self, grounding: Grounding) -> list[Candidate]:
-        if (key := (grounding.tool, grounding.path)) not in self._candidates:
-            self._candidates[key] = candidates(grounding, self._schema(grounding), self.sources)
-        return self._candidates[key]
+    def _unclear(self, grounding: Grounding, words: str, mention: Candidate) -> Gap:
+        return self._gap(grounding, max(words, self.sources.words(mention.place), key=len), is_unclear=True)
 
-    def _schema(self, grounding: Grounding) -> Schema:
-        return self._schemas(grounding.tool).get(grounding.path, {})
+    def _gap(self, grounding: Grounding, said: str = "", *, is_unclear: bool = False) -> Gap:
+        return Gap.of(grounding.path[0], self.schema(grounding), said, is_unclear=is_unclear)
 
 
-def _name(path: Path) -> str:
-    return path[-1].replace("_", " ")
-
-
-def _not_understood(grounding: Grounding, words: str) -> UnlistedError:
-    return UnlistedError(f'I do not understand "{words[:_MAX_QUOTED]}". Which {_name(grounding.path)} do you mean?')
+def _texts(values: Values) -> list[str]:
+    return [value for _, value in values if isinstance(value, str)]

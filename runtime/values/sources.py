@@ -5,14 +5,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
+from agentx.artifacts.bundle.manifest import Grounding
 from agentx.artifacts.records import Request
 from agentx.artifacts.turns import texts_of
 from agentx.runtime.values.clock import without_clock
 from agentx.runtime.values.mentions import find_mentions
 from agentx.runtime.values.mentions.mention import Mention
+from agentx.runtime.values.spans import find_spans
 
+_MAX_PLACES = 16  # of one value
 _MAX_TEXTS = 40  # of a history, from its end
 _MAX_CHARACTERS = 20_000  # of each text but the request's
 
@@ -49,6 +53,12 @@ class Sources:
 
     def words(self, place: Place) -> str:
         return self.texts[place.text][place.start : place.end]
+
+    def places(self, words: str, grounding: Grounding) -> list[Place]:
+        """Returns where some words stand, in the texts that an argument may come from."""
+        texts = enumerate(self.readable(in_context=grounding.in_context))
+        found = (Place(number, *span) for number, text in texts for span in find_spans(words, text, grounding.in_words))
+        return list(islice(found, _MAX_PLACES))
 
     def mentions(self, *kinds: str, in_context: bool = False) -> Iterator[tuple[Place, Mention]]:
         for number in range(len(self.readable(in_context=in_context))):

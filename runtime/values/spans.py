@@ -27,6 +27,7 @@ _QUOTED = re.compile(
 _IDENTIFIER = re.compile(
     rf"(?:(?<![\w.])[~./\\+#@$_-]{{1,8}})?{_LETTER}++(?:[./\\@:_+~=?&%#]{{1,4}}{_LETTER}++)*+[/\\+#_]{{0,2}}"
 )
+_BETWEEN_ITEMS = re.compile(r",? (?:and|und) |[,\uff0c\u3001]\s*")
 _MIN_ALIKE = 0.6  # of a value's characters, for it to be a miscopy of some words
 _MAX_COMPARED = 2000  # characters of a text
 _MAX_MISCOPIED = 200  # and of a value
@@ -80,10 +81,19 @@ def widened(text: str, span: Span) -> Span:
     return start, end
 
 
+def items_of(text: str) -> list[str]:
+    """Returns the items of a list that is said, such as "tea, milk and eggs"."""
+    return list(filter(None, _BETWEEN_ITEMS.split(text.strip()))) or [text]
+
+
+def quotations(text: str) -> Iterator[Span]:
+    """Yields what stands between quotation marks."""
+    return (found.span(found.lastindex or 0) for found in _QUOTED.finditer(text))
+
+
 def whole_quotation(text: str, span: Span) -> Span:
     """Returns the quotation that the span lies in, or else the span."""
-    quotations = (found.span(found.lastindex or 0) for found in _QUOTED.finditer(text))
-    return next((each for each in quotations if each[0] <= span[0] and span[1] <= each[1]), span)
+    return next((each for each in quotations(text) if each[0] <= span[0] and span[1] <= each[1]), span)
 
 
 def _stripped(text: str, start: int, end: int) -> Span:

@@ -1,18 +1,19 @@
-"""Finds each argument's grounding. One whose values the traces show to be composed, as a time zone's are, gets none."""
+"""Finds each argument's grounding. One whose values the traces show to be composed, as a time zone's are, is free."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
-from itertools import product
 
 from msgspec.structs import replace
 
 from agentx.artifacts.bundle.manifest import Grounding
 from agentx.artifacts.records import Json, Schema, Tool, Trace
+from agentx.compiler.data.grounding.choices import choice_groundings
 from agentx.compiler.data.grounding.marking import unsaid_mark
 from agentx.compiler.data.grounding.observations import Observation, observe
-from agentx.runtime.values.arguments import types_of, value_schemas
+from agentx.compiler.data.grounding.schemas import FORMATS, UNITS, named_unit, schema_groundings
+from agentx.runtime.values.arguments import Path, asked_keys, types_of, value_schemas
 from agentx.runtime.values.marks import by_tool
 from agentx.runtime.values.mentions.times import NEXT_DAY
 from agentx.runtime.values.readings import MARKED
@@ -25,15 +26,9 @@ _NEARLY_ALL = 0.99
 _MAX_CONSTANTS = 2  # unsaid numbers. More show that the numbers are worked out, as an index from 0 is
 _MIN_PART = 3  # characters, under which a value stands in some word by chance
 _MAX_UNSAID = 64
-_UNITS = (60, 1, 3600, 86_400, 604_800, 0.001)  # seconds
+_MIN_LEAD = 6  # calls, by which those with an argument must outnumber the rest for it to be usual
+_SHAPE = ("type", "format", "pattern")
 _OF_TIME = re.compile(rf" ?\b(am|pm|{NEXT_DAY})$")  # in the name of a reading
-_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%m/%d/%Y", "%d/%m/%Y")
-_TIMES = [time + zone for time in ("%H:%M", "%H:%M:%S", "%H:%M:%S.000") for zone in ("", "Z", "%z")]
-_FORMATS = {
-    "date": _DATES,
-    "time": [*_TIMES, "%I:%M %p"],
-    "date-time": ["".join(parts) for parts in product(_DATES[:1], "T ", _TIMES)],
-}
 
 
 def learn_groundings(
@@ -44,28 +39,52 @@ def learn_groundings(
     calls = Counter(call.name for trace in traces for call in trace.calls)
     marked = by_tool(each for each in learnt if each.kind in MARKED)
     cut = {path for (_, path), seen in observed.items() if any(map(_is_in_word, seen))}  # in any tool
+    options: dict[tuple[str, Path], list[Grounding]] = {}  # for each traced argument, the best first
+    schemas = {tool.name: value_schemas(tool) for tool in tools}
+    for (name, path), seen in observed.items():
+        if schema := schemas.get(name, {}).get(path):
+            is_usual = 2 * len(seen) > calls[name] + _MIN_LEAD
+            blank = Grounding(name, path, "text", in_words=path in cut, is_usual=is_usual)
+            options[name, path] = list(_groundings(blank, schema, seen[:: len(seen) // _MAX_OBSERVED + 1]))
     groundings: list[Grounding] = []
     for tool in tools:
-        found = {}
-        schemas = value_schemas(tool)
-        for path, schema in schemas.items():
-            if seen := observed.get((tool.name, path)):
-                is_usual = 2 * len(seen) > calls[tool.name]
-                blank = Grounding(tool.name, path, "text", in_words=path in cut, is_usual=is_usual)
-                found[path] = list(_groundings(blank, schema, seen[:: len(seen) // _MAX_OBSERVED + 1]))
+        own = schemas[tool.name]
+        found = {
+            path: options[key] if (key := (tool.name, path)) in options else _untraced(*key, options, schemas)
+            for path in own
+        }
         # Where hours and minutes are arguments of their own, each is a plain number.
-        is_split = len({each.unit for options in found.values() for each in options if each.kind == "duration"}) > 1
+        is_split = len({each.unit for some in found.values() for each in some[:1] if each.kind == "duration"}) > 1
         earlier = marked.get(tool.name, {}) if tool.name in fixed else {}
-        kept = {path: each for path, each in earlier.items() if _takes(schemas.get(path, {}), each)}
-        for path, options in found.items():
-            allowed = [each for each in options if not (is_split and each.kind == "duration")]
+        kept = {path: each for path, each in earlier.items() if _takes(own.get(path, {}), each)}
+        for path, some in found.items():
+            allowed = [each for each in some if not (is_split and each.kind == "duration")]
             if tool.name in fixed:
                 allowed = [each for each in allowed if (each.kind in MARKED) == (path in kept)]
             if allowed:
                 kept[path] = allowed[0]
-        groundings += kept.values()
+        free = [*own, *((key,) for key in sorted(asked_keys(tool)))]
+        groundings += (kept | {path: Grounding(tool.name, path, "any") for path in free if path not in kept}).values()
     # A tool that has gone may come back, and the model then still writes its marks.
     return (*groundings, *(each for each in learnt if each.tool not in {tool.name for tool in tools}))
+
+
+def _untraced(
+    tool: str,
+    path: Path,
+    options: Mapping[tuple[str, Path], list[Grounding]],
+    schemas: Mapping[str, Mapping[Path, Schema]],
+) -> list[Grounding]:
+    """An argument without traces is like one of its name and type in another tool, or else goes by its schema."""
+    schema = schemas[tool][path]
+    if hinted := list(schema_groundings(Grounding(tool, path, "text"), schema)):
+        for (other, place), found in options.items():
+            theirs = schemas[other][place]
+            if place[-1] == path[-1] and all(theirs.get(word) == schema.get(word) for word in _SHAPE):
+                same = [each for each in found if each.kind != "duration" or hinted[0].kind != "duration"]
+                alike = [replace(each, tool=tool, path=path, unsaid=(), is_usual=False) for each in same]
+                return [each for each in hinted if each.kind == "duration"] + alike
+    return hinted
 
 
 def _takes(schema: Schema, marked: Grounding) -> bool:
@@ -86,13 +105,13 @@ def _groundings(blank: Grounding, schema: Schema, seen: Sequence[Observation]) -
     """Yields the groundings that explain the values, with the best first."""
     types = types_of(schema)
     if "enum" in schema or "const" in schema:
-        return
-    if types and types <= {"integer", "number"}:
-        for unit in _UNITS:
+        yield from choice_groundings(blank, schema, seen)
+    elif types and types <= {"integer", "number"}:
+        for unit in dict.fromkeys(filter(None, [named_unit(blank.path[-1], schema), *UNITS.values()])):
             yield from _marked(replace(blank, kind="duration", unit=unit), schema, seen)
         yield from _number(replace(blank, kind="number"), schema, seen)
     elif types == {"string"}:
-        for kind, forms in _FORMATS.items():
+        for kind, forms in FORMATS.items():
             for form in (form for form in forms if all(_parsed(each.value, form) for each in seen)):
                 hours = {moment.hour for each in seen if (moment := _parsed(each.value, form))}
                 dated = replace(blank, kind=kind, form=form, hours=tuple(sorted(hours)) if kind != "date" else ())
@@ -110,12 +129,13 @@ def _parsed(value: Json, form: str) -> datetime | None:
 
 
 def _marked(grounding: Grounding, schema: Schema, seen: Sequence[Observation]) -> Iterator[Grounding]:
-    if grounding.kind == "duration" and not any(any(each.sources.mentions("duration")) for each in seen):
+    # A bare number shows a duration only where the schema names that unit.
+    needs_unit = grounding.kind == "duration" and grounding.unit != named_unit(grounding.path[-1], schema)
+    if needs_unit and not any(any(each.sources.mentions("duration")) for each in seen):
         return
     grounding = _with_readings(replace(grounding, in_words=True), schema, seen)  # as in "Freitagabend"
     meanings = [each.meaning(grounding, schema) for each in seen]
-    is_duration = grounding.kind == "duration"
-    if sum(bool(each and not (is_duration and each.is_weak)) for each in meanings) >= _MIN_MARKED * len(seen):
+    if sum(bool(each and not (needs_unit and each.is_weak)) for each in meanings) >= _MIN_MARKED * len(seen):
         unsaid = Counter(unsaid_mark(grounding, each) for each, found in zip(seen, meanings, strict=True) if not found)
         yield replace(grounding, unsaid=_usual(unsaid, least=2))
 
@@ -123,8 +143,8 @@ def _marked(grounding: Grounding, schema: Schema, seen: Sequence[Observation]) -
 def _number(grounding: Grounding, schema: Schema, seen: Sequence[Observation]) -> Iterator[Grounding]:
     grounding = _with_readings(grounding, schema, seen)
     unsaid = [each.value for each in seen if not each.meaning(grounding, schema)]
-    if len(set(unsaid)) <= _MAX_CONSTANTS:
-        yield from _if_said(grounding, unsaid, len(seen))
+    if len(set(unsaid)) <= _MAX_CONSTANTS and len(unsaid) <= len(seen) / 2:
+        yield replace(grounding, unsaid=_usual(Counter(unsaid)))
 
 
 def _with_readings(grounding: Grounding, schema: Schema, seen: Sequence[Observation]) -> Grounding:
@@ -163,15 +183,11 @@ def _text(blank: Grounding, seen: Sequence[Observation]) -> Iterator[Grounding]:
     form = max(FORMS, key=forms.__getitem__)
     form = form if forms[form] >= _NEARLY_ALL * count else ANY_FORM
     grounding = replace(blank, form=form, in_context=in_context, in_parts=cut > (1 - _NEARLY_ALL) * count)
-    yield from _if_said(grounding, unsaid, len(seen))
-
-
-def _if_said(grounding: Grounding, unsaid: Sequence[Json], count: int) -> Iterator[Grounding]:
-    """The share of unsaid values that come only once estimates how often a request needs a new one."""
+    # The share of unsaid values that come only once estimates how often a request needs a new one.
     counts = Counter(unsaid)
     kept = _usual(counts)
     novel = sum(times for value, times in counts.items() if times == 1 or value not in kept)
-    if novel <= _MAX_NOVEL * count and len(unsaid) <= count / 2:
+    if novel <= _MAX_NOVEL * len(seen) and len(unsaid) <= len(seen) / 2:
         yield replace(grounding, unsaid=kept)
 
 

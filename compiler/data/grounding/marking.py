@@ -21,6 +21,8 @@ class Marker:
 
     def mark(self, trace: Trace) -> Trace:
         """Returns the trace with its `marked` calls, if they differ from its own."""
+        if trace.missing:
+            return replace(trace, marked=(Call(trace.missing.name, dict.fromkeys(trace.missing.arguments)),))
         if not any(call.name in self._schemas for call in trace.calls):
             return trace
         blank = Observation(None, sources_of(trace), stated_date(trace.context) is not None)
@@ -48,7 +50,7 @@ def unsaid_mark(grounding: Grounding, seen: Observation) -> str:
 
 def needs_clock(traces: Sequence[Trace], groundings: Sequence[Grounding]) -> bool:
     """Says whether the model must read the time in a context: for an argument whose figures it has to work out."""
-    grounded = {(each.tool, each.path) for each in groundings}
+    grounded = {(each.tool, each.path) for each in groundings if each.kind != "any"}
     timed = [trace for trace in traces if without_clock(trace.context) != trace.context.strip()]
     free = (each for argument, seen in observe(timed).items() if argument not in grounded for each in seen)
     return any(

@@ -65,7 +65,7 @@ def _samples(job: Job, corpus: Corpus, prompts: Prompts) -> Samples:
     stops = prompts.model.facts.stops
     after_reply = prompts.model.tokenizer.markup(prompts.format.template.user)
     stop = next((token for token in after_reply if token in stops), min(stops))
-    return Samples(corpus.marked_tools(job.tools), corpus.examples, prompts.renderer, stop)
+    return Samples(job.tools, [*corpus.examples, *corpus.asking], prompts.renderer, stop, corpus.groundings)
 
 
 def _kept(base: BuildContext) -> BuildContext:

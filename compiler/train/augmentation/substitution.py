@@ -11,23 +11,29 @@ from random import Random
 
 from agentx.artifacts import references
 from agentx.artifacts.records import Call, Json, Tool, Trace
+from agentx.artifacts.schemas.structure import Signature
 from agentx.artifacts.schemas.validation import CallChecker
 from agentx.compiler.train.augmentation.copied_values import CopiedValue, copied_values, pattern_of, text_of, values_in
-from agentx.runtime.values.mentions import find_mentions
+from agentx.compiler.train.augmentation.generated_values import ValueGenerator
+from agentx.runtime.values.mentions import find_mentions, language_of
 
 _MIN_COPIED = 0.5  # of an argument's values, under which one that stands in the text may do so by chance
+_FEW = 16  # values of an argument, with which half of those that are drawn are made up
 _BETWEEN = 0.5  # of the drawn integers, which are not a trace's own but lie between two
 _ENOUGH = 8  # values of an argument, with fewer of which it borrows those of other tools' arguments of its name
 
 
 class Substitution:
-    def __init__(self, tools: Sequence[Tool], traces: Sequence[Trace]) -> None:
+    def __init__(self, tools: Sequence[Tool], traces: Sequence[Trace], generator: ValueGenerator | None = None) -> None:
+        """The `generator` makes up more values for the arguments that have few."""
+        self._generator = generator
+        self._required = {tool.name: Signature.of(tool).required for tool in tools}
         self._checker = CallChecker(tools)
         values = Counter(argument for trace in traces for argument, _ in values_in(trace.calls))
         found = defaultdict(list)
         for trace in traces:
             for copied in copied_values(trace):
-                found[copied.argument].append(copied)
+                found[copied.argument].append(copied if copied.argument.is_text else _in_digits(copied))
         own = {
             argument: list(dict.fromkeys(copies))
             for argument, copies in found.items()
@@ -43,18 +49,41 @@ class Substitution:
     def apply(self, trace: Trace, rate: float, random: Random) -> Trace:
         """Replaces each copied value, with the probability `rate`, by one that another trace gives that argument."""
         for copied in dict.fromkeys(copied_values(trace)):
-            if copied.argument in self._donors and random.random() < rate:
-                changed = _substitute(trace, copied, self._draw(copied, random))
-                trace = trace if self._checker.fault(changed.calls) else changed
+            if random.random() < rate and (new := self._generated(copied, trace, random) or self._draw(copied, random)):
+                trace = self.replace(trace, copied, new)
         return trace
 
-    def _draw(self, copied: CopiedValue, random: Random) -> CopiedValue:
-        donors = self._donors[copied.argument]
+    def replace(self, trace: Trace, old: CopiedValue, new: CopiedValue) -> Trace:
+        """Returns the trace itself where the change could make it wrong."""
+        changed = _substitute(trace, old, new)
+        return trace if self._checker.fault(changed.calls) else changed
+
+    def _generated(self, copied: CopiedValue, trace: Trace, random: Random) -> CopiedValue | None:
+        """An optional text is known by what it is, such as a city, so a made-up one cannot take its place."""
+        tool, key, _ = copied.argument
+        if not self._generator or random.random() > _FEW / (
+            _FEW + len(self._donors.get(copied.argument, ())) ** 2 / _FEW
+        ):
+            return None
+        groundings = self._generator.groundings.get(tool, {}).values()
+        grounding = next((each for each in groundings if each.path[-1] == key), None)
+        if not grounding or (grounding.kind == "text" and grounding.path[0] not in self._required[tool]):
+            return None
+        said = self._generator.draw(tool, grounding.path, language_of(trace.request), random)
+        return said and copied._replace(value=said.value, words=said.words)
+
+    def _draw(self, copied: CopiedValue, random: Random) -> CopiedValue | None:
+        if not (donors := self._donors.get(copied.argument)):
+            return None
         donor = random.choice(donors)
         if type(donor.value) is int and random.random() < _BETWEEN:
             bounds = sorted([donor.value, int(random.choice(donors).value)])
             return donor._replace(value=(number := random.randint(*bounds)), words=str(number))
         return donor
+
+
+def _in_digits(number: CopiedValue) -> CopiedValue:
+    return number._replace(words=str(number.value))
 
 
 def _substitute(trace: Trace, old: CopiedValue, new: CopiedValue) -> Trace:

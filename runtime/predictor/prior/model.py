@@ -27,6 +27,7 @@ class PriorModel:
         self.arguments: list[list[Argument]] = [[] for _ in tools]
         for slot in msgspec.json.decode(arrays["slots"].tobytes(), type=list[Slot]):
             self.arguments[self.labels[slot.tool]].append(Argument(slot))
+        self.slots = [[each.slot for each in arguments] for arguments in self.arguments]
 
 
 class TrainedPrior:
@@ -45,12 +46,18 @@ class TrainedPrior:
         return state.after(call, self._model.labels[call.name])
 
     def next_tools(self, state: PlanState) -> tuple[dict[int, float], float]:
-        labels, choice = step_choice(state, self._probs, self._neighbours, np.arange(len(self.tools)))
+        labels, choice = step_choice(
+            state, self._probs, self._neighbours, np.arange(len(self.tools)), self._model.slots
+        )
         probs = choice.probs(self._model.weights)
         if not state.calls:
             probs[-1] *= self._model.arrays["caution"][0]  # a factor on the odds of the empty plan
             probs /= probs.sum()
-        going_on = probs[:-1] / (probs[:-1].sum() + 1e-30)
+        going_on = probs[:-1]
+        if "selector_weight" in self._model.arrays:
+            selected = self._probs[labels[:-1]]
+            going_on = going_on * (1e-9 + selected / (1.001 - selected)) ** self._model.arrays["selector_weight"][0]
+        going_on = going_on / (going_on.sum() + 1e-30)
         return dict(zip(labels[:-1].tolist(), going_on.tolist(), strict=True)), float(probs[-1])
 
     def hypotheses(self, state: PlanState, label: int) -> list[Hypothesis]:

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from agentx.artifacts.arrays import Array, greatest
+from agentx.artifacts.bundle.manifest import Slot
 from agentx.runtime.predictor import format_v1 as v1
 from agentx.runtime.predictor.examples import Neighbour
+from agentx.runtime.predictor.prior.fit import fit_of
 from agentx.runtime.predictor.prior.linear import Block, Choice, table
 from agentx.runtime.predictor.prior.state import STRONG_TAG, PlanState
 
@@ -15,10 +17,13 @@ _PROB_BINS = np.array([0.02, 0.08, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95], np.float32)
 _SKIP_BINS = np.array([0.1, 0.4, 0.8], np.float32)
 _DISTANCE_BINS = np.array([-12, -5, -1, 2, 5, 9, 16])
 _MAX_CANDIDATES = 20
+_FIT_STRENGTH = 2.0
 _WINDOW = 6  # words ahead
 
 
-def step_choice(state: PlanState, probs: Array, neighbours: Sequence[Neighbour], tools: Array) -> tuple[Array, Choice]:
+def step_choice(
+    state: PlanState, probs: Array, neighbours: Sequence[Neighbour], tools: Array, slots: Sequence[Sequence[Slot]]
+) -> tuple[Array, Choice]:
     """Returns those of `tools` worth considering, then the end, and their features. `probs` are the selector's."""
     words = state.words
     end = len(probs) - 1
@@ -109,7 +114,26 @@ def step_choice(state: PlanState, probs: Array, neighbours: Sequence[Neighbour],
         Block(v1.mix(labels[tagged, None], v1.TAGGED_TOOL) + (labels * 3 + sides), tag[tagged, None]),
         Block(v1.mix(words.at(triggers - 1), words.at(triggers))[None] + labels, np.array(1, np.float32)),
     ]
+    if words.reads_mentions:
+        blocks.append(_fit_features(state, [slots[label] for label in labels[:-1].tolist()], uses))
     return labels, Choice(len(labels), blocks)
+
+
+def _fit_features(state: PlanState, slots: Sequence[Sequence[Slot]], uses: Array) -> Block:
+    """Their weights are the same for all tools, so a tool with few traces gains from the others'."""
+    fits = np.array([fit_of(each, state.words, state.copied) for each in (*slots, ())], np.int64)
+    lacking, taken, left, named, has_text = np.minimum(fits, 3).T
+    group = uses * 2 + bool(state.labels)
+    return table(
+        len(fits),
+        {
+            v1.LACKING: lacking * 10 + group,
+            v1.TAKEN: taken * 10 + group,
+            v1.LEFT: (left * 2 + has_text) * 10 + group,
+            v1.NAMED: named * 10 + group,
+        },
+        dict.fromkeys((v1.LACKING, v1.TAKEN, v1.LEFT, v1.NAMED), _FIT_STRENGTH),
+    )
 
 
 def _for_each_label(features: Sequence[tuple[int, Sequence[int] | Array, float | Array]], labels: Array) -> Block:

@@ -17,6 +17,9 @@ from agentx.runtime.predictor.prior.beam import Candidates
 from agentx.runtime.predictor.prior.linear import Block, Choice, table
 from agentx.runtime.predictor.prior.state import STRONG_TAG, PlanState
 from agentx.runtime.predictor.prior.words import Spans, phrases_of
+from agentx.runtime.values.choices import choices_of, named_choices
+from agentx.runtime.values.readings import MARKED
+from agentx.runtime.values.spans import items_of
 
 FORMS: dict[str, Callable[[str], str]] = {  # in which an argument takes text from the request; the first wins a tie
     v1.VERBATIM: str,
@@ -58,6 +61,8 @@ def value_choices(state: PlanState, label: int, arguments: Sequence[Argument]) -
         slot = argument.slot
         usual = [each for each in argument.usual if each[2] <= len(state.calls)]
         earlier = [call.arguments[slot.key] for call in state.calls if slot.key in call.arguments]
+        named = _named(slot, words.request)
+        said = [each[0] in named or words.has(each[0], each[3]) for each in usual]
         values: list[Json] = [None, None, *(each[0] for each in usual)]
         places = [range(0)] * len(values)
         hashes = np.array([v1.ABSENT, v1.UNKNOWN, *(each[1] for each in usual)])
@@ -65,23 +70,41 @@ def value_choices(state: PlanState, label: int, arguments: Sequence[Argument]) -
         features = {
             v1.VALUE: hashes,
             v1.VALUE_BIGRAM: hashes + v1.hash_text(json.dumps(earlier[-1])) if earlier else hashes,
-            v1.IN_REQUEST: [v1.ABSENT, v1.UNKNOWN, *(2 + words.has(each[0], each[3]) for each in usual)],
+            v1.IN_REQUEST: [v1.ABSENT, v1.UNKNOWN, *(2 + each for each in said)],
             v1.REPEATED: kinds + [3 + 3 * (value in earlier) for value in values] if earlier else kinds,
             v1.QUOTE_COUNT: kinds + 3 * min(len(words.quotes), 3),
             v1.RARE_WORDS: kinds + 3 * min(rare, 4),
         }
         blocks = [table(len(values), features), Block(context[:, None] + hashes, strengths)]
         blocks = [block.scoped(argument.scopes) for block in blocks]
-        if slot.kind in (v1.STRING, v1.NUMBER):
-            spans, unused = (words.text_spans, quotes) if slot.kind == v1.STRING else (words.number_spans, numbers)
-            if (key := (slot.kind, bool(earlier))) not in span_blocks:
-                span_blocks[key] = _span_features(state, label, trigger, spans, unused, again=bool(earlier))
-            blocks.append(span_blocks[key].scoped(argument.scopes, len(values)))
+        if slot.kind != v1.OTHER:
+            unused = quotes if slot.kind == v1.STRING else numbers
+            if is_said(slot) or slot.kind == v1.CHOICES:
+                spans = words.said_spans(slot) if is_said(slot) else words.choice_spans(slot.inner[0], state.copied)
+                block = _span_features(state, label, trigger, spans, unused, again=bool(earlier))
+            else:
+                spans = words.text_spans if slot.kind == v1.STRING else words.number_spans
+                if (key := (slot.kind, bool(earlier))) not in span_blocks:
+                    span_blocks[key] = _span_features(state, label, trigger, spans, unused, again=bool(earlier))
+                block = span_blocks[key]
+            blocks.append(block.scoped(argument.scopes, len(values)))
             # Text from the request stays text, even where it looks like a reference.
-            copies = references.encode(spans.values, len(state.calls)) if "$" in words.request else spans.values
+            copies = list(map(items_of, spans.values)) if slot.inner and slot.kind == v1.STRING else spans.values
+            copies = references.encode(copies, len(state.calls)) if "$" in words.request else copies
             values += copies if slot.form == v1.VERBATIM else map(FORMS[slot.form], copies)
             places += spans.places
         yield Candidates(slot, values, places), Choice(len(values), blocks)
+
+
+def is_said(slot: Slot) -> bool:
+    """Says whether a slot's values are among the request's numbers, durations, dates and times."""
+    return slot.grounding is not None and slot.grounding.kind in ("number", *MARKED)
+
+
+def _named(slot: Slot, request: str) -> list[str]:
+    """Returns the choices that the request has, also in another form, such as a plural."""
+    choices = choices_of(slot.schema)
+    return [value for value, _ in named_choices(choices, slot.key, request)] if choices else []
 
 
 def _span_features(state: PlanState, label: int, trigger: int, spans: Spans, unused: list[int], again: bool) -> Block:

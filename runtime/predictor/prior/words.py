@@ -2,14 +2,21 @@
 
 import re
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from agentx.artifacts.arrays import Array, Arrays, locate
+from agentx.artifacts.bundle.manifest import Slot
 from agentx.artifacts.records import Json
 from agentx.runtime.predictor import format_v1 as v1
 from agentx.runtime.predictor.prior.linear import Block, table
+from agentx.runtime.values.choices import choices_of, named_choices
+from agentx.runtime.values.mentions import find_mentions
+from agentx.runtime.values.readings import candidates, is_within_bounds
+from agentx.runtime.values.sources import Sources
 
 # A number, a run of letters in a script that has spaces, or any other single character.
 _WORD = re.compile(r"[0-9]+(?:,[0-9]{3})*(?:\.[0-9]+)?|[^\W\d\u0e00-\U0010ffff]+|\S")
@@ -20,10 +27,14 @@ _CARDINALS = "zero one two three four five six seven eight nine ten eleven twelv
 _ORDINALS = "zeroth first second third fourth fifth sixth seventh eighth ninth tenth".split()  # noqa: SIM905
 _NAMED_NUMBERS = {word: number for words in (_CARDINALS, _ORDINALS) for number, word in enumerate(words)}
 _MAX_WORDS = 200
+_MAX_CHOICE = 30  # characters of a value that may be said in another form, such as a plural
 _MAX_SPAN = 6
 _PUNCTUATION = set(".,;:!?\u3001\u3002")
 _PAD = 2
 NO_CLASSES = {"class_words": np.zeros(1, np.uint32), "classes": np.zeros((1, len(v1.CLASS_COUNTS)), np.int32)}
+READS_MENTIONS = "reads_mentions"  # the name of an empty array, which a prior of version 1 lacks
+_ANY_DAY = datetime(2000, 1, 1)  # since the prior finds the words of a date, and not what they mean
+_LETTER = re.compile("[A-Za-z]")
 _NEAR = 6  # words before a span
 _OPENING = np.arange(-_NEAR, _MAX_SPAN + 1)[:, None]
 _CLOSING = np.arange(-1, 2)[:, None]
@@ -38,11 +49,19 @@ class Spans:
     features: Block  # those that hold whatever the argument and the plan so far
 
 
+class Mentioned(NamedTuple):
+    kind: str
+    start: int  # this and the next count words
+    end: int
+    number: float | None  # if it is of that kind
+
+
 class Words:
     def __init__(self, request: str, lexicon: Arrays) -> None:
         request = request.lstrip()  # or the part that is read could hold no word
         found = list(_WORD.finditer(request, 0, 20 * _MAX_WORDS))[:_MAX_WORDS]
         self.request = request
+        self.reads_mentions = READS_MENTIONS in lexicon
         self.texts = [word[0].casefold() for word in found]
         self.starts = np.array([word.start() for word in found], np.int64)
         self.ends = np.array([word.end() for word in found], np.int64)
@@ -75,7 +94,15 @@ class Words:
         for wanted in phrases_of(value):
             if places := self._places(wanted):
                 return places
-        return [(at, at + 1) for at, number in self.numbers.items() if number == value]
+        if self.reads_mentions and isinstance(value, str) and len(value) < _MAX_CHOICE:
+            return [self.place_of(*span) for _, span in named_choices([value], "", self.request[: self.ends[-1]])]
+        places = [(at, at + 1) for at, number in self.numbers.items() if number == value]
+        return places or (self._spoken(value) if self.reads_mentions and type(value) in (int, float) else [])
+
+    def _spoken(self, number: float) -> list[tuple[int, int]]:
+        found = (each for each in find_mentions(self.request) if each.kind == "number" and each.end <= self.ends[-1])
+        found = (each for each in found if number in map(float, each.readings(_ANY_DAY).values()))
+        return [self.place_of(each.start, each.end) for each in found]
 
     def has(self, value: Json, phrases: list[tuple[str, ...]]) -> bool:
         """Returns whether a value stands anywhere in the request, given its `phrases_of`."""
@@ -100,6 +127,47 @@ class Words:
         starts, ends = self.starts.tolist(), self.ends.tolist()
         spans = {(a, b): self.request[starts[a] : ends[b - 1]] for a, b in sorted(places)} | self.quotes
         return self._spans(list(spans), list(spans.values()), [place in self.quotes for place in spans])
+
+    def said_spans(self, slot: Slot) -> Spans:
+        """Returns the mentions that a grounded slot can take: their words for a mark, and else their numbers."""
+        assert slot.grounding
+        found = candidates(slot.grounding, slot.schema, Sources((self.request,), 1, _ANY_DAY))
+        is_mark = slot.grounding.kind != "number"
+        found = [each for each in found if is_mark or (each.values and is_within_bounds(each.chosen, slot.schema))]
+        found = [each for each in found if each.place.end <= self.ends[-1]]
+        places = [self.place_of(each.place.start, each.place.end) for each in found]
+        values = [self.request[each.place.start : each.place.end] if is_mark else each.chosen for each in found]
+        return self._spans(places, values, [3 if each.is_weak else 2 for each in found])
+
+    def choice_spans(self, slot: Slot, copied: Array) -> Spans:
+        """Returns the lists of choices that start with the first one that is not yet `copied`."""
+        named = named_choices(choices_of(slot.schema), slot.key, self.request[: self.ends[-1]])
+        found = [(value, place) for value, span in named if not copied[(place := self.place_of(*span))[0]]]
+        places = [(found[0][1][0], end) for _, (_, end) in found]
+        values = [list(dict.fromkeys(value for value, _ in found[: count + 1])) for count in range(len(found))]
+        return self._spans(places, values, [2 if at + 1 == len(found) else 3 for at in range(len(found))])
+
+    @cached_property
+    def mentions(self) -> list[Mentioned]:
+        """Gives the sure ones outside quotations, without the numbers of a duration or of a code such as "B12"."""
+        found = [each for each in find_mentions(self.request) if not each.is_weak and each.end <= self.ends[-1]]
+        durations = [each for each in found if each.kind == "duration"]
+        kept = []
+        for each in found:
+            start, end = self.place_of(each.start, each.end)
+            if each.kind != "number":
+                kept.append(Mentioned(each.kind, start, end, None))
+            elif not (
+                _LETTER.match(self.request[: each.start][-1:])
+                or any(d.overlaps(each.start, each.end) for d in durations)
+            ):
+                number = list(each.readings(_ANY_DAY).values())[-1]
+                kept.append(Mentioned(each.kind, start, end, float(number)))
+        return [each for each in kept if not self.quoted[each.start]]
+
+    def place_of(self, start: int, end: int) -> tuple[int, int]:
+        """Returns the words that some characters lie in."""
+        return int(self.ends.searchsorted(start, "right")), int(self.starts.searchsorted(end))
 
     @cached_property
     def number_spans(self) -> Spans:

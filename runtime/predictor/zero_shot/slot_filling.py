@@ -14,12 +14,14 @@ from agentx.artifacts.records import Call, Tool
 from agentx.artifacts.references import encode
 from agentx.runtime.engines.base import Tokenizer
 from agentx.runtime.grammar.aliases import words_of
-from agentx.runtime.predictor.format_v1 import NUMBER, STRING
+from agentx.runtime.predictor.format_v1 import CHOICES, NUMBER, STRING
 from agentx.runtime.predictor.prior.beam import Candidates, Hypothesis, beam_search
 from agentx.runtime.predictor.prior.linear import softmax
 from agentx.runtime.predictor.prior.state import leaves
+from agentx.runtime.predictor.prior.values import is_said
 from agentx.runtime.predictor.prior.words import NO_CLASSES, Words
 from agentx.runtime.predictor.zero_shot.affinity import plain_words
+from agentx.runtime.values.spans import items_of
 
 _IDENTIFIER = re.compile(r"[^\s\"'(<]*[^\s\"'.,;:!?)>]")  # such as an address, a path or an id
 _TRUST = 0.97  # the share of the predicted arguments; the rest is left to the model
@@ -28,6 +30,7 @@ _COMMONEST, _RAREST = 400, 8000  # token ids: a vocabulary starts with its commo
 # These add up to the log-odds of a candidate for an argument, where its absence has 0.
 _SPAN = -5.0  # for a run of words
 _NUMBER = -1.0
+_MENTION = 1.0  # for a date, a time or a duration
 _ENUM = 3.0  # for a value of the schema that the request has
 _UNKNOWN = -4.0  # for any other value
 _NEEDED = -1.0  # for any other value of a required or named argument that is not text
@@ -68,14 +71,22 @@ class SlotFiller:
     def _candidates(self, slot: Slot, scores: Array, similarity: Array, earlier: int) -> tuple[Candidates, Array]:
         words = self.words
         found = [(value, range(*at[0]), _ENUM) for value in slot.usual if (at := words.find(value))]
-        if slot.kind == NUMBER:
+        if is_said(slot):
+            said = words.said_spans(slot)
+            lead = _NUMBER if slot.kind == NUMBER else _MENTION
+            pairs = zip(said.values, said.places, strict=True)
+            found += [(value, at, lead + min(scores[at.start], 0) * (slot.kind == NUMBER)) for value, at in pairs]
+        elif slot.kind == CHOICES:
+            said = words.choice_spans(slot.inner[0], scores == _USED)
+            found += [(value, at, _ENUM) for value, at in zip(said.values[-1:], said.places[-1:], strict=True)]
+        elif slot.kind == NUMBER:
             found += [(n, range(at, at + 1), _NUMBER + min(scores[at], 0)) for at, n in words.numbers.items()]
         elif slot.kind == STRING:
-            spans = self._spans().items()
+            spans = [(at, items_of(text) if slot.inner else text) for at, text in self._spans().items()]
             found += [(encode(text, earlier), at, self._span_score(at, scores, similarity)) for at, text in spans]
         key_stems = {word[:_STEM] for word in words_of(slot.key)}
         in_key = [text[:_STEM] in key_stems for text in words.texts]
-        needed = slot.kind != STRING and (slot.required or any(in_key))
+        needed = slot.kind != STRING and (slot.required or (any(in_key) and not is_said(slot)))
         logits = [0, _NEEDED if needed else _UNKNOWN + _MADE_UP * slot.required]
         logits += [score + _AFTER_KEY * any(in_key[max(0, at.start - 2) : at.start]) for _, at, score in found]
         values = [None, None, *(each[0] for each in found)]

@@ -42,6 +42,7 @@ def is_filler(text: str) -> bool:
     return any(all(each.symbol in _FILLERS for each in language.tokens(text)) for language in (ENGLISH, GERMAN))
 
 
+@lru_cache(maxsize=4096)
 def language_of(text: str) -> str:
     """Returns "en", "de" or "zh". A text in any other language counts as English."""
     return _CODES[_translate(text[:MAX_CHARACTERS])[0]]

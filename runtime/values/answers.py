@@ -1,0 +1,99 @@
+"""Reads a user's answer to a question as the values that a call lacks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agentx.artifacts.bundle.manifest import Grounding
+from agentx.artifacts.records import Json, Schema
+from agentx.artifacts.schemas.structure import Signature, flatten
+from agentx.runtime.values.arguments import types_of
+from agentx.runtime.values.choices import choices_of, named_choices, plain_words, said_choices
+from agentx.runtime.values.gaps import Gap
+from agentx.runtime.values.readings import MARKED, is_within_bounds
+from agentx.runtime.values.resolution import Resolver
+from agentx.runtime.values.spans import FORMS, Span, items_of, quotations
+
+
+@dataclass(frozen=True)
+class Answer:
+    values: dict[str, Json]  # by their keys
+    gaps: list[Gap]  # that are left, some of them now with words that cannot be used
+    spare_words: int  # that say no date, time, number or choice
+
+
+def read_answer(tool: str, gaps: Sequence[Gap], resolver: Resolver) -> Answer | None:
+    """Returns None if the resolver's request says nothing of the gaps. It is free text only if it is nothing else."""
+    text = resolver.sources.texts[0]
+    used: list[Span] = []
+    found: dict[str, Json] = {}
+    groundings = {gap.key: _grounding(tool, gap.key, resolver) for gap in gaps}
+    for key, grounding in sorted(groundings.items(), key=lambda item: item[1].kind not in MARKED):
+        if grounding.kind == "choice":
+            found[key] = _choices(grounding, resolver, used)
+        elif grounding.kind not in ("text", "any"):
+            found[key] = _mentioned(grounding, resolver, used)
+    found = {key: value for key, value in found.items() if value}
+    if not found and len(free := [each for each in groundings.values() if each.kind == "text"]) == 1:
+        found[free[0].path[0]] = _texts(free[0], text, resolver)
+    if not found:
+        return None
+    refused = {key: items[0] for key, items in found.items() if isinstance(items[0], Gap)}
+    values = {key: each if _is_array(tool, key, resolver) else each[0] for key, each in found.items()}
+    rest = "".join(" " if any(start <= at < end for start, end in used) else each for at, each in enumerate(text))
+    left = [refused.get(gap.key, gap) for gap in gaps if gap.key in refused or gap.key not in found]
+    return Answer({key: values[key] for key in values if key not in refused}, left, len(plain_words(rest)))
+
+
+def _grounding(tool: str, key: str, resolver: Resolver) -> Grounding:
+    """An argument that is otherwise free takes an answer by its type."""
+    known = resolver.groundings.get(tool, {}).get((key,))
+    if known and known.kind != "any":
+        return known
+    schema = resolver.schema(blank := Grounding(tool, (key,), "any"))
+    if choices_of(schema):
+        return Grounding(tool, (key,), "choice")
+    if types_of(schema) & {"integer", "number"}:
+        return Grounding(tool, (key,), "number")
+    is_text = types_of(schema) == {"string"} and not (known or "format" in schema or "pattern" in schema)
+    return Grounding(tool, (key,), "text") if is_text else blank
+
+
+def _choices(grounding: Grounding, resolver: Resolver, used: list[Span]) -> list[Json]:
+    text = resolver.sources.texts[0]
+    choices = choices_of(resolver.schema(grounding))
+    said = list(dict.fromkeys(said_choices(grounding, choices, text)))
+    if len(said) > 1 and not _is_array(grounding.tool, grounding.path[0], resolver):
+        return []
+    used += [span for _, span in named_choices(choices, grounding.path[0], text)]
+    return said
+
+
+def _mentioned(grounding: Grounding, resolver: Resolver, used: list[Span]) -> list[Json]:
+    """Takes the surest mention that no other argument has."""
+    schema = resolver.schema(grounding)
+
+    def fits(value: Json) -> bool:
+        return isinstance(value, str) or (value is not None and is_within_bounds(value, schema))
+
+    found = [each for each in resolver.candidates(grounding) if not each.place.text]
+    found = [each for each in found if not any(each.place.start < b and a < each.place.end for a, b in used)]
+    if not (best := min(found, key=lambda each: (not fits(each.chosen), each.is_weak), default=None)):
+        return []
+    used.append((best.place.start, best.place.end))
+    said = resolver.sources.words(best.place)
+    return [best.chosen if fits(best.chosen) else Gap.of(grounding.path[0], schema, said, is_unclear=not best.values)]
+
+
+def _texts(grounding: Grounding, text: str, resolver: Resolver) -> list[Json]:
+    quoted = [text[start:end] for start, end in quotations(text)]
+    if _is_array(grounding.tool, grounding.path[0], resolver):
+        items = quoted or items_of(text)
+    else:
+        items = quoted if len(quoted) == 1 else [text.strip()]
+    return list(map(FORMS.get(grounding.form, str), items))
+
+
+def _is_array(tool: str, key: str, resolver: Resolver) -> bool:
+    signature = Signature.of(resolver.tools[tool])
+    flat: Schema = flatten(signature.properties.get(key), signature.schema)
+    return any("array" in types_of(flatten(each, signature.schema)) for each in [flat, *flat.get("anyOf", ())])
