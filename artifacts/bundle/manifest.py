@@ -247,7 +247,7 @@ class ArbiterPrompts(Struct, frozen=True, rename={"cases": "occasions"}):
     verdicts: tuple[str, str]  # on a failure: the one that asks for a new plan, and the one that gives up
     kv: Blob | None  # of the system message
     cases: dict[Literal["acted", "found", "failed", "unserved"], ArbiterCase]
-    answers: tuple[tuple[str, str, Count], ...]  # for drafts: a tool, what the model said of its call, and the example
+    answers: tuple[tuple[str, str, Count], ...]  # only earlier releases write these, and draft from them
 
     @property
     def blobs(self) -> dict[str, Blob]:
@@ -352,6 +352,7 @@ class Manifest(Struct, frozen=True, omit_defaults=True, rename={"prompt_format":
     revision: Revision
     training: Training | None = None
     groundings: Blob | None = None
+    replies: Blob | None = None
 
     def __post_init__(self) -> None:
         if self.training and self.version < (needed := version_for(self.training)):

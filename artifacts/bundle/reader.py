@@ -15,6 +15,7 @@ import msgspec
 
 from agentx.artifacts.arrays import Array, unpack_arrays
 from agentx.artifacts.bundle.manifest import Blob, Fragment, Grounding, decode_manifest, kv_owner
+from agentx.artifacts.bundle.replies import NO_TEMPLATES, ReplyTemplates
 from agentx.artifacts.cache import digest_of, file_digest, stamp_of
 from agentx.artifacts.errors import BundleError
 from agentx.artifacts.records import Tool
@@ -117,6 +118,14 @@ class Bundle:
     def groundings(self) -> tuple[Grounding, ...]:
         blob = self.manifest.groundings
         return msgspec.json.decode(self._read(blob), type=tuple[Grounding, ...]) if blob else ()
+
+    @cached_property
+    def replies(self) -> ReplyTemplates:
+        blob = self.manifest.replies
+        try:
+            return msgspec.json.decode(self._read(blob), type=ReplyTemplates) if blob else NO_TEMPLATES
+        except msgspec.DecodeError as error:
+            raise self._damaged(f"the replies blob cannot be read: {error}") from None
 
     def _tools(self, blob: Blob) -> tuple[Tool, ...]:
         return tuple(map(Tool.from_json, msgspec.json.decode(self._read(blob))))

@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 Config = Annotated[Path | None, Option(metavar="FILE", help="The project's file. By default agentx.toml.")]
 Target = Annotated[str | None, Option(metavar="NAME", help="Only this target of the project's file.")]
 TOOL_FLAGS = ("tools", "mcp", "module", "encoding", "include", "exclude")
-INPUT_FLAGS = (*TOOL_FLAGS, "traces", "format", "instructions", "redact", "redact_pattern", "engine", "quant", "budget")
+INPUT_FLAGS = (
+    *(*TOOL_FLAGS, "traces", "format", "instructions", "replies"),
+    *("redact", "redact_pattern", "engine", "quant", "budget"),
+)
 
 
 def build_flags(*names: str, **other_help: str) -> Callable[[Any], Any]:

@@ -59,10 +59,13 @@ def _list_text(bundle: "Bundle", as_json: bool) -> None:
     examples = [index[at] for at in range(len(index))]
     answers = [text for _, text, _ in bundle.manifest.arbiter.answers]
     instructions = bundle.manifest.prompt_format.instructions
+    templates = [f"{each.tool}: {each.text}" for each in bundle.replies.replies]
+    templates += [f"{each.tool}: {each.text}" for each in bundle.replies.questions]
+    learnt = {"templates": templates} if templates else {}
     if bundle.manifest.training:
         complain("warning", "the trained weights can give away traces too, also those that a later build has removed")
     if as_json:
-        print_json_lists({"examples": examples}, {"answers": answers, "instructions": instructions})
+        print_json_lists({"examples": examples}, {"answers": answers, "instructions": instructions} | learnt)
         return
     if instructions:
         say(f"instructions: {instructions}\n")
@@ -72,6 +75,8 @@ def _list_text(bundle: "Bundle", as_json: bool) -> None:
         say("\n".join([*before, f"> {example.request}", *(f"  {call_text(call)}" for call in example.calls)]))
     for answer in answers:
         say(f"answer: {answer}")
+    for template in templates:
+        say(f"template of {template}")
 
 
 def _turn_text(turn: "Turn") -> str:

@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from agentx.cli.options import BundleFolder, Context, ContextSize, Threads
+from agentx.cli.options import BundleFolder, Context, ContextSize, MinConfidence, Threads
 from agentx.cli.output import complain
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ def serve(
         str | None, Option(metavar="KEY", envvar="AGENTX_API_KEY", help="That clients must send as a bearer token.")
     ] = None,
     queue: Annotated[int, Option(min=0, max=10_000, metavar="N", help="Requests that may wait their turn.")] = 16,
+    min_confidence: MinConfidence = 0,
     context: Context = None,
     context_size: ContextSize = None,
     threads: Threads = None,
@@ -31,6 +32,6 @@ def serve(
         return planner_of(folder, context, threads, context_size, before=before)
 
     with listen(host, port, api_key) as listener:
-        app = make_app(opened(), folder.resolve().name, api_key, queue, opened)
+        app = make_app(opened(), folder.resolve().name, api_key, queue, opened, min_confidence)
         complain("", f"Serving {folder} at {url_of(listener)}/v1")
         run_server(app, listener)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 
+from agentx.artifacts.bundle.replies import NO_TEMPLATES, ReplyTemplates
 from agentx.artifacts.records import Json, Tool, Trace
 from agentx.artifacts.sizes import parse_size
 from agentx.compiler.config.options import OPTIONS, BuildOptions
@@ -22,6 +23,7 @@ class Job:
     redaction: str | None  # the digest of the rules that the traces have been through
     skipped: Mapping[str, int]  # traces, by cause
     keeps_adapter: bool = False  # an earlier bundle's, as it is or to train it further
+    replies: ReplyTemplates = NO_TEMPLATES
 
     @property
     def model(self) -> str:

@@ -69,6 +69,7 @@ class BuildOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     model: Annotated[File, NameFlag("MODEL", "A hub name, a folder or a GGUF file. --train has a default.")] = _NONE
     out: Annotated[File, PathFlag("DIR", "The bundle's folder. An earlier bundle there is replaced.")] = _NONE
     instructions: Annotated[File, PathFlag("FILE", "Your system prompt.")] = _NONE
+    replies: Annotated[File, PathFlag("FILE", "Your templates for replies and questions, in JSON or YAML.")] = _NONE
     redact: Annotated[bool, Flag(None, "Replace addresses, phone numbers and keys in the traces.")] = False
     redact_pattern: Annotated[Texts, Flag("REGEX", "Redact this too, such as names.")] = _EMPTY
     engine: Annotated[

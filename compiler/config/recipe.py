@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from agentx.artifacts.bundle.replies import OwnTemplates, ReplyTemplates
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.records import Tool
 from agentx.artifacts.sizes import parse_size
@@ -11,6 +12,8 @@ from agentx.compiler.config.inputs import read_inputs
 from agentx.compiler.config.job import Job, given_style
 from agentx.compiler.config.options import BuildOptions
 from agentx.compiler.data.redaction import Redactor
+from agentx.compiler.data.replies.learning import learn_questions, learn_replies
+from agentx.compiler.data.replies.reading import read_replies
 from agentx.compiler.models.quantisation import QUANTS
 from agentx.compiler.prompt.style import PLAIN
 from agentx.datasets.files.text import read_text
@@ -53,6 +56,11 @@ class Recipe(BuildOptions):  # type: ignore[misc]
             raise InputError("--train-tokens needs --train")
         redactor = Redactor(self.redact_pattern) if self.redact or self.redact_pattern else None
         workload = read_inputs(self, fallback)
+        replies = ReplyTemplates(
+            read_replies(Path(self.replies), workload.tools, workload.left_out) if self.replies else OwnTemplates(),
+            learn_replies(workload.tools, workload.traces, redactor),
+            learn_questions(workload.tools, workload.traces, redactor),
+        )
         job = Job(
             given=self,
             tools=workload.tools,
@@ -62,5 +70,6 @@ class Recipe(BuildOptions):  # type: ignore[misc]
             redaction=redactor.digest if redactor else None,
             skipped=workload.skipped,
             keeps_adapter=keeps_adapter,
+            replies=replies,
         )
         return replace(job, traces=redactor.redact_all(job.tools, job.traces, trained=job.trained)) if redactor else job

@@ -160,6 +160,7 @@ def _others(previous: Previous, job: Job, source: ModelSource) -> dict[str, Chan
         "instructions": (manifest.prompt_format.instructions, job.instructions),
         "engine": (inputs.engine, engine_release(source.engine)),
         "training": ("on" if manifest.training else "off", "on" if job.trained else "off"),
+        "replies": (_state(manifest.replies.digest if manifest.replies else None), _state(job.replies.digest)),
         "left out": (", ".join(inputs.left_out), ", ".join(job.left_out)),
         **{name: (_shown(inputs.options, name), _shown(options, name)) for name in sorted({*inputs.options, *options})},
     }
@@ -169,9 +170,12 @@ def _others(previous: Previous, job: Job, source: ModelSource) -> dict[str, Chan
         models = [" ".join(filter(None, [name, quant, f"({own[7:19]})"])) for name, quant, own in names]
         found["model"] = Change(*models)
     if inputs.redaction != job.redaction:
-        states = [f"on ({own[7:19]})" if own else "off" for own in (inputs.redaction, job.redaction)]
-        found["redaction"] = Change(*states)
+        found["redaction"] = Change(_state(inputs.redaction), _state(job.redaction))
     return found
+
+
+def _state(digest: str | None) -> str:
+    return f"on ({digest[7:19]})" if digest else "off"
 
 
 def _shown(options: Mapping[str, Json], name: str) -> str:
@@ -189,7 +193,7 @@ def _reasons(previous: Previous, drift: Drift, source: ModelSource) -> list[str]
     manifest = previous.manifest
     traces = len(drift.corpus.traces)
     stored = max(len(manifest.layout.examples), manifest.revision.stored)
-    others = set(drift.others) - {"left out"}
+    others = set(drift.others) - {"left out", "replies"}
     if source.engine == manifest.fingerprint.engine:  # stored KV does not depend on an engine's release
         others.discard("engine")
     found = [f"a change of {name}" for name in drift.others if name in others]

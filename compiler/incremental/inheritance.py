@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from agentx.artifacts.bundle.reader import Bundle
+from agentx.artifacts.bundle.replies import ReplyTemplates
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.progress import Progress
 from agentx.artifacts.records import Tool
@@ -44,7 +45,15 @@ def inherited_job(recipe: Recipe, bundle: Bundle, fallback: Sequence[Tool] = ())
             raise InputError(f"{bundle.root}: its --include and --exclude leave none of these tools. Pass others")
         job = replace(job, tools=tools, traces=traces, left_out=inputs.left_out)
     instructions = job.instructions if recipe.instructions else bundle.manifest.prompt_format.instructions
-    return replace(job, instructions=instructions, redaction=job.redaction or inputs.redaction)
+    replies = _inherited_replies(recipe, job, bundle)
+    return replace(job, instructions=instructions, redaction=job.redaction or inputs.redaction, replies=replies)
+
+
+def _inherited_replies(recipe: Recipe, job: Job, bundle: Bundle) -> ReplyTemplates:
+    """The bundle's examples have no answers, so without traces its learnt templates stay."""
+    own = job.replies.own if recipe.replies else bundle.replies.own
+    learnt = job.replies if recipe.traces else bundle.replies
+    return msgspec.structs.replace(learnt, own=own).of_tools({tool.name for tool in job.tools})
 
 
 def source_of(recipe: Recipe, bundle: Bundle | None, whole: bool, progress: Progress) -> ModelSource:

@@ -1,34 +1,20 @@
-"""The arbiter's part of a bundle is its prompts, the KV of their prefixes, and answers to draft from.
+"""The arbiter's part of a bundle is its prompts and the KV of their prefixes.
 
 Its examples are about no tool of the bundle. A small model would pass a trace's results off as today's.
 """
 
-import sys
-from collections import Counter
-from collections.abc import Sequence
 
 from msgspec import structs
 
 from agentx.artifacts.bundle.manifest import ArbiterCase, ArbiterPrompts, Blob, Template
-from agentx.artifacts.records import READS, Tool, Trace
 from agentx.compiler.kv_cache.writer import KVChunk, KVWriter
-from agentx.runtime.agent.arbiter.arbiter import TEXT
 from agentx.runtime.agent.arbiter.prompts import ArbiterPrompt
-from agentx.runtime.agent.arbiter.reports import report
-from agentx.runtime.decoding.loop import decode
-from agentx.runtime.decoding.sampler import Sampler
-from agentx.runtime.engines.base import Engine, Tokenizer
-from agentx.runtime.grammar.matcher import Grammar, Vocabulary
-from agentx.runtime.kv_cache.cache import LoadedPrompt
-from agentx.runtime.kv_cache.prefix_cache import prefill
+from agentx.runtime.engines.base import Tokenizer
 
 _TAG = "<call>"
 _RETRY = "temporary"  # asked whether to try again, a small model always says yes
 _GIVE_UP = "permanent"
 _SYSTEM = "You are a helpful assistant."
-_MAX_SAMPLES = 24  # tools that get a sample answer
-_MAX_QUESTION = 96  # tokens
-_MAX_ANSWER = 24  # tokens
 
 _ACTED = (
     ("lock door (shed)\nmute (radio)", "I locked the shed and muted the radio."),
@@ -116,25 +102,3 @@ def store_arbiter_kv(prompts: ArbiterPrompts, writer: KVWriter, tokenizer: Token
 
     cases = {name: structs.replace(case, kv=store(case)) for name, case in prompts.cases.items()}
     return structs.replace(prompts, kv=store(None), cases=cases)
-
-
-def sample_traces(tools: Sequence[Tool], traces: Sequence[Trace]) -> dict[str, int]:
-    """Finds a trace for each tool that most often ends a plan. Tools that only read have results to report instead."""
-    acting = {tool.name for tool in tools if tool.effect != READS}
-    ended = {at: each.calls[-1].name for at, each in enumerate(traces) if each.calls and each.calls[-1].name in acting}
-    first = {name: at for at, name in reversed(ended.items())}
-    return {name: first[name] for name, _ in Counter(ended.values()).most_common(_MAX_SAMPLES)}
-
-
-def sample_answer(
-    prompts: ArbiterPrompts, trace: Trace, engine: Engine, tokenizer: Tokenizer, vocabulary: Vocabulary
-) -> str:
-    """What the model says of one call of a tool, it mostly says of the next. Too long a trace gets no answer."""
-    case = ArbiterPrompt(prompts, prompts.cases["acted"], tokenizer)
-    question = case.question(report(trace.calls, {}, 0, tokenizer))
-    if len(question) > min(engine.capabilities.context - len(case.tokens) - _MAX_ANSWER, _MAX_QUESTION):
-        return ""
-    prefill(engine, case.tokens)
-    prompt = LoadedPrompt(case.tokens + question)
-    matcher = Grammar(vocabulary, f"start: {TEXT}").start(sys.maxsize)
-    return decode(engine, prompt, matcher, _MAX_ANSWER, None, Sampler(), lambda at: len(at.tokens) >= _MAX_ANSWER).text

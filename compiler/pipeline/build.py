@@ -1,11 +1,13 @@
 """A build goes from a recipe to a published bundle."""
 
+import dataclasses
 import logging
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from agentx.artifacts.bundle.reader import Bundle
+from agentx.artifacts.bundle.replies import ReplyTemplates
 from agentx.artifacts.bundle.writer import check_destination, write_bundle
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.progress import Progress
@@ -29,8 +31,12 @@ def run_build(recipe: Recipe, old: Path | None, scheduler: str | None, progress:
     inputs = read_inputs(recipe, old, progress, whole=whole)
     previous = inputs.previous
     if previous and _has_nothing_due(previous, inputs):
-        _log.info("Nothing has changed since %s", old)
-        _copy(previous.bundle, out)
+        if inputs.job.replies == previous.bundle.replies:
+            _log.info("Nothing has changed since %s", old)
+            _copy(previous.bundle, out)
+        else:
+            _log.info("Only the reply templates have changed since %s", old)
+            _copy_with_replies(previous.bundle, inputs.job.replies, out)
         return out
     split = hold_back(inputs, progress)
 
@@ -44,7 +50,9 @@ def run_build(recipe: Recipe, old: Path | None, scheduler: str | None, progress:
 
 
 def _has_nothing_due(previous: Previous, inputs: RawInputs) -> bool:
-    if not is_current(previous, inputs.job, inputs.source, traced=inputs.traced):
+    """Says whether all but the reply templates are current. No pass depends on those."""
+    job = dataclasses.replace(inputs.job, replies=previous.bundle.replies)
+    if not is_current(previous, job, inputs.source, traced=inputs.traced):
         return False
     return not (inputs.job.given.train and compare(previous, inputs.job, inputs.source, inputs.traced).training_due)
 
@@ -55,6 +63,15 @@ def _copy(bundle: Bundle, out: Path) -> None:
             for blob in bundle.manifest.blobs.values():
                 staging.add_file(bundle.path(blob), blob)
             staging.seal(bundle.manifest, bundle.data)
+
+
+def _copy_with_replies(bundle: Bundle, replies: ReplyTemplates, out: Path) -> None:
+    manifest = replace(bundle.manifest, replies=None)
+    with write_bundle(out) as staging:
+        for blob in manifest.blobs.values():
+            staging.add_file(bundle.path(blob), blob)
+        manifest = replace(manifest, replies=staging.add(replies.encode()) if replies.digest else None)
+        staging.seal(manifest, manifest.encode())
 
 
 def _log_new_blobs(old: Bundle, bundle: Bundle) -> None:

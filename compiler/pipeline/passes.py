@@ -53,7 +53,7 @@ def compile_bundle(inputs: BuildInputs, out: Path, scheduler: str | None, progre
             training = train_prior_in_background(predictors, workspace.engine)
             stored = precompute_kv(context, workspace, choice.layout)
             with open_workspace(base, prompts) if context.adapter else nullcontext(workspace) as of_base:
-                arbiter = prepare_arbiter(base, of_base, predictors.corpus.examples)
+                arbiter = prepare_arbiter(base, of_base)
             with progress.stage("Finishing the tables"):
                 prior = training.result()
             write_manifest(context, workspace, predictors, prior, choice, calibrated, stored, arbiter)
@@ -113,6 +113,7 @@ def write_manifest(
         revision=prompts.revision or Revision(len(corpus.traces), len(choice.layout.examples)),
         training=training,
         groundings=add(msgspec.json.encode(corpus.groundings)) if corpus.groundings else None,
+        replies=add(job.replies.encode()) if job.replies.digest else None,
     )
     context.staging.seal(manifest, manifest.encode())
 

@@ -10,11 +10,9 @@ from msgspec.structs import replace
 
 from agentx.artifacts.arrays import Array, Arrays
 from agentx.artifacts.bundle.manifest import ArbiterPrompts, Blob, Layout
-from agentx.artifacts.records import Trace
-from agentx.compiler.data.corpus import identity
-from agentx.compiler.incremental.previous import Previous, chunk_id
+from agentx.compiler.incremental.previous import chunk_id
 from agentx.compiler.kv_cache.writer import KVChunk
-from agentx.compiler.pipeline.arbiter import sample_answer, sample_traces, store_arbiter_kv
+from agentx.compiler.pipeline.arbiter import store_arbiter_kv
 from agentx.compiler.pipeline.context import BuildContext, KVWorkspace
 from agentx.runtime.grammar.tokens import END
 
@@ -59,22 +57,14 @@ def precompute_kv(context: BuildContext, workspace: KVWorkspace, layout: Layout)
     return stored
 
 
-def prepare_arbiter(context: BuildContext, workspace: KVWorkspace, examples: Sequence[Trace]) -> ArbiterPrompts:
-    """Stores the KV of the arbiter's prefixes, and an answer to draft from for each of the most used tools."""
+def prepare_arbiter(context: BuildContext, workspace: KVWorkspace) -> ArbiterPrompts:
+    """Stores the KV of the arbiter's prefixes, if the budget has room for it."""
     arbiter = workspace.prompts.arbiter
-    tokenizer = context.model.tokenizer
-    places = sample_traces(context.job.tools, examples)
-    answers = _kept_answers(context.previous, arbiter, examples) if context.previous else {}
-    new = {name: place for name, place in places.items() if name not in answers}
-    with context.progress.stage("Preparing the arbiter", len(new)) as advance:
+    with context.progress.stage("Preparing the arbiter"):
         if workspace.budget.arbiter_tokens:
-            arbiter = store_arbiter_kv(arbiter, workspace.writer, tokenizer)
+            arbiter = store_arbiter_kv(arbiter, workspace.writer, context.model.tokenizer)
         workspace.writer.clear()
-        for name, place in new.items():
-            if text := sample_answer(arbiter, examples[place], workspace.engine, tokenizer, context.vocabulary):
-                answers[name] = (text, place)
-            advance(1)
-    return replace(arbiter, answers=tuple((name, *answers[name]) for name in places if name in answers))
+    return arbiter
 
 
 def layout_chunks(context: BuildContext, workspace: KVWorkspace, layout: Layout) -> LayoutChunks:
@@ -158,13 +148,3 @@ def _plan_states(
         rows += range(start + span.start - 1, start + span.stop)
         start += int(workspace.prompts.lengths[index])
     return np.array(tokens, np.int32), states[rows]
-
-
-def _kept_answers(previous: Previous, arbiter: ArbiterPrompts, examples: Sequence[Trace]) -> dict[str, tuple[str, int]]:
-    """An answer repeats its example's text, so it goes when that example does."""
-    old = previous.manifest.arbiter
-    if (old.system, old.cases["acted"].examples) != (arbiter.system, arbiter.cases["acted"].examples):
-        return {}
-    places = {identity(example): place for place, example in enumerate(examples)}
-    found = [(name, text, places.get(identity(previous.examples[example]))) for name, text, example in old.answers]
-    return {name: (text, place) for name, text, place in found if place is not None}

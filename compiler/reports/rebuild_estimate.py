@@ -126,6 +126,9 @@ def forecast(previous: Previous, drift: Drift) -> tuple[float, Cost]:
     layout = manifest.layout
     if not (drift.due or drift.training_due):
         return layout.coverage, Cost("none", [], 0, layout.tokens, 0, manifest.size)
+    if drift.others.keys() == {"replies"} and not (drift.tools or drift.traces_differ or drift.training_due):
+        size = len(drift.job.replies.encode()) + len(previous.bundle.data)
+        return layout.coverage, Cost("incremental", [], 0, layout.tokens, size, manifest.size)
     if drift.job.trained:
         return layout.coverage, _trained_cost(previous, drift)
     estimate = RebuildEstimate(previous, drift.job.tools, drift.corpus.examples)

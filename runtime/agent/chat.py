@@ -79,6 +79,10 @@ class Chat:
         )
         if not options.dry_run:
             self._record(run, trace)
+        elif run.outcome == "unsure":  # the next request may answer the question
+            self._remember(request, run)
+        else:
+            self._history = list(self._given)
         return run
 
     def _record(self, run: Run, trace: Trace) -> None:
@@ -87,8 +91,11 @@ class Chat:
                 log.append(Path(self._options.log), trace)
             except InputError as error:  # the calls have run, so their account must still reach the caller
                 _log.warning("%s", error)
+        self._remember(trace.request, run)
+
+    def _remember(self, request: str, run: Run) -> None:
         if self._lasts:
-            turns = [*self._history, Turn("user", trace.request), assistant_turn(run.answer, run.made)]
+            turns = [*self._history, Turn("user", request), assistant_turn(run.answer, run.made)]
             with self._model.turn() as planner:
                 self._history = list(planner.session.renderer.kept(turns, self._room))
             threading.Thread(target=self._warm_history, args=(self.history,), name="agentx-history").start()

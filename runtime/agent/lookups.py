@@ -12,6 +12,7 @@ from agentx.artifacts.records import Call, Json
 from agentx.artifacts.references import Reference
 from agentx.runtime.agent.arbiter.reports import plain
 from agentx.runtime.agent.steps import Step
+from agentx.runtime.replies.results import NOT_FOUND, bare_key
 
 # Keys are compared as `bare_key` writes them.
 WRAPPERS = ("data", "result", "toolresult", "output", "response", "value", "content", "text", "body", "payload")
@@ -20,11 +21,6 @@ _REMARK = re.compile(
     r"|(total)?(count|results)|total|page|limit|offset|requestid|timestamp|language"
 )
 _ADVICE = re.compile(r"error\w*|suggestions?|didyoumean")
-_NOT_FOUND = re.compile(
-    r"\W*((error|sorry|nobody|nothing|0 results|0 matches)\b|(no|unknown) \w)"
-    r"|.{0,80}?(\bnot[ _]?found|\bno (such|match|results?)|(not|n't|unable to) (find|exist|be found))",
-    re.IGNORECASE,
-)
 _PATH_STEP = re.compile(r"(?=[.\[])")
 _MAX_SAID = 300  # characters
 
@@ -70,7 +66,7 @@ def is_miss(result: Json) -> bool:
     """Says whether a result has nothing but words to the effect that nothing was found."""
     leaves: list[Json] = []
     references.map_leaves(structured_result(result), leaves.append)
-    return _is_empty(result) and any(isinstance(leaf, str) and _NOT_FOUND.match(leaf) for leaf in leaves)
+    return _is_empty(result) and any(isinstance(leaf, str) and NOT_FOUND.match(leaf) for leaf in leaves)
 
 
 def holds_record(result: Json, arguments: Mapping[str, Json]) -> bool:
@@ -79,11 +75,6 @@ def holds_record(result: Json, arguments: Mapping[str, Json]) -> bool:
         value not in arguments.values() and not (isinstance(value, str) and key in ("", *WRAPPERS))
         for key, value in _data(structured_result(result))
     )
-
-
-def bare_key(key: str) -> str:
-    """Returns one spelling for `isError`, `is_error` and `IsError`."""
-    return key.replace("_", "").replace("-", "").lower()
 
 
 def _lacks(lookup: Call | Step, path: str) -> bool:
@@ -113,7 +104,7 @@ def _data(value: Json, key: str = "") -> Iterator[tuple[str, Json]]:
     elif isinstance(value, list):
         for item in value:
             yield from _data(item, f"{key}[]")
-    elif value not in (None, "") and not isinstance(value, bool) and not _NOT_FOUND.match(str(value)):
+    elif value not in (None, "") and not isinstance(value, bool) and not NOT_FOUND.match(str(value)):
         yield key, value
 
 

@@ -10,13 +10,14 @@ from dataclasses import dataclass, replace
 
 from agentx.artifacts import references
 from agentx.artifacts.errors import PlanError, UnlistedError
-from agentx.artifacts.records import Call, Request
+from agentx.artifacts.records import Call, Missing, Request
 from agentx.runtime.agent.arbiter.reports import plain
 from agentx.runtime.agent.call_log import CallLog
 from agentx.runtime.agent.lookups import failed_like, failed_lookups
-from agentx.runtime.agent.messages import call_text, failure_note, failure_report, unsure_question
+from agentx.runtime.agent.messages import call_text, failure_note, failure_report
 from agentx.runtime.agent.replans import passed_on, skips_failure
 from agentx.runtime.agent.steps import Outcome, Step
+from agentx.runtime.replies.replies import Replies
 
 MAX_REPLANS = 2
 _NO_WAY = "I found no way on"
@@ -33,7 +34,7 @@ class Policy:
 
 @dataclass(frozen=True)
 class MakePlan:
-    """The driver asks the planner, and calls `planned`."""
+    """The driver asks the planner, and calls `planned`, or `asked` if the plan lacks a value."""
 
     request: Request
     single: bool = False  # whether only the next call is wanted
@@ -56,7 +57,7 @@ class Reconsider:
 
 @dataclass(frozen=True)
 class Answer:
-    """The driver has the arbiter answer, and calls `answered`."""
+    """The driver has the answer written, and calls `answered`."""
 
     may_replan: bool
 
@@ -65,12 +66,15 @@ class Answer:
 class Finish:
     outcome: Outcome
     answer: str
+    missing: Missing | None = None  # the values that the answer asks for
 
 
 class AgentLoop:
     """`read_only` names the tools that change nothing."""
 
-    def __init__(self, request: Request, policy: Policy, call_log: CallLog, read_only: Collection[str]) -> None:
+    def __init__(
+        self, request: Request, policy: Policy, call_log: CallLog, read_only: Collection[str], replies: Replies
+    ) -> None:
         self.action: MakePlan | Execute | Reconsider | Answer | Finish = MakePlan(request)
         self.call_log = call_log
         self.steps: list[Step] = []
@@ -78,6 +82,7 @@ class AgentLoop:
         self._request = request
         self._policy = policy
         self._read_only = read_only
+        self._replies = replies
         self._plan: Sequence[Call] = ()  # the latest whole plan
         self._start = 0  # its first step
         self._made_before = 0  # how many calls its references count before its own
@@ -98,7 +103,7 @@ class AgentLoop:
     def planned(self, calls: Sequence[Call], confidence: float = 1.0, *, is_answer: bool = False) -> None:
         """`is_answer` says that the call only takes the answer to the user, so that it may quote any result."""
         assert isinstance(self.action, MakePlan)
-        unsure = confidence < self._policy.min_confidence
+        unsure = confidence < self._policy.min_confidence and bool(calls or not self._replies.courtesy(self._request))
         if self.replans and not is_answer and (objection := self._objection(calls, single=self.action.single)):
             self._conclude(may_replan=False, cause=objection)
         elif self.action.single and calls and unsure:
@@ -106,7 +111,7 @@ class AgentLoop:
         elif self.action.single:
             self._execute(calls)
         elif unsure and not self.replans:
-            self.action = Finish("unsure", unsure_question(calls))
+            self.action = Finish("unsure", self._replies.confirmation(calls, self._request.text))
         elif self._policy.dry_run:
             self.steps = [Step(name=call.name, arguments=call.arguments, status="planned") for call in calls]
             self.action = Finish("planned", "")
@@ -118,6 +123,12 @@ class AgentLoop:
             self._means = {at for at in needed if self._plan[at].name in self._read_only}
             self.call_log.expect(self._plan)
             self._execute(self._plan)
+
+    def asked(self, question: str, missing: Missing | None = None) -> None:
+        """Ends the loop with a question to the user. If calls have run, it is a part of their report."""
+        self.action = (
+            Finish("failed", self._report(question), missing) if self.steps else Finish("unsure", question, missing)
+        )
 
     def executed(self, steps: Sequence[Step]) -> None:
         assert isinstance(self.action, Execute)
@@ -160,12 +171,10 @@ class AgentLoop:
 
     def abort(self, error: PlanError) -> None:
         """Ends the loop because the model gave nothing valid. Raises the error if there is nothing else to tell."""
-        is_question = isinstance(error, UnlistedError)
-        if self.steps:
-            cause = str(error) if is_question else f"{_NO_WAY}: {error}"
-            self.action = Finish("failed", failure_report(self.steps, cause))
-        elif is_question:
-            self.action = Finish("unsure", str(error))
+        if isinstance(error, UnlistedError):
+            self.asked(str(error))
+        elif self.steps:
+            self.action = Finish("failed", self._report(f"{_NO_WAY}: {error}"))
         else:
             raise error
 
@@ -206,7 +215,7 @@ class AgentLoop:
         own = self.steps[self._start :]
         for status in ("unknown", "refused"):  # neither is the agent's to try again
             if any(step.status == status for step in own):
-                self.action = Finish(status, failure_report(self.steps))
+                self.action = Finish(status, self._report())
                 return
         read_before = [step for step in self.steps[: self._start] if step.name in self._read_only]
         self._owed -= _names([step for step in own if step.status == "done" and step not in read_before])
@@ -222,7 +231,10 @@ class AgentLoop:
 
     def _conclude(self, may_replan: bool, cause: str = "") -> None:
         has_failed = self._owed or cause
-        self.action = Finish("failed", failure_report(self.steps, cause)) if has_failed else Answer(may_replan)
+        self.action = Finish("failed", self._report(cause)) if has_failed else Answer(may_replan)
+
+    def _report(self, cause: str = "") -> str:
+        return self._replies.wording(self._request).phrase("failed", report=failure_report(self.steps, cause))
 
     def _left_undone(self, own: Sequence[Step]) -> Counter[str]:
         """Counts the tools that a later plan must call for the task to be done. A lookup is only a means."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from agentx.artifacts.records import Call
 from agentx.runtime.agent.steps import Step
+from agentx.runtime.replies.wording import QUESTION_MARKS
 
 _MAX_VALUE = 60  # characters
 _VERBS = {"failed": "failed", "unknown": "may or may not have happened", "refused": "was not allowed"}
@@ -20,17 +21,12 @@ def failure_report(steps: Sequence[Step], cause: str = "") -> str:
     skipped = dict.fromkeys(step.name for step in steps if step.status == "skipped")
     parts = ["I could not finish", *troubles, cause]
     parts += [f"Done: {', '.join(done)}" if done else "", f"Not run: {', '.join(skipped)}" if skipped else ""]
-    return " ".join(f"{part.rstrip('.')}." for part in parts if part)
+    return " ".join(part if part.endswith(QUESTION_MARKS) else f"{part.rstrip('.')}." for part in parts if part)
 
 
 def failure_note(failed: Step) -> str:
     """Tells a new plan of a failure. It says nothing of a bad reference, since the new plan can write none."""
     return "" if failed.error_type == "reference" else f"{call_text(failed)} failed: {failed.error}"
-
-
-def unsure_question(calls: Sequence[Call]) -> str:
-    guess = f"My best guess is {', then '.join(map(call_text, calls))}. " if calls else ""
-    return f"I am not sure what you want, so I did nothing. {guess}Could you say it another way?"
 
 
 def call_text(call: Call | Step) -> str:

@@ -1,15 +1,15 @@
-"""Threads share a planner and its arbiter by taking turns."""
+"""Threads share a planner and its answerer by taking turns."""
 
 import os
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 
 from agentx.artifacts.errors import InputError
-from agentx.artifacts.records import Request
-from agentx.runtime.agent.arbiter.arbiter import Arbiter, Verdict
+from agentx.artifacts.records import Request, Tool
+from agentx.runtime.agent.answers import Answerer
+from agentx.runtime.agent.arbiter.arbiter import Verdict
 from agentx.runtime.agent.arbiter.text_stream import GenerationParams
 from agentx.runtime.agent.steps import Step
 from agentx.runtime.planner.planner import Plan, Planner
@@ -24,6 +24,8 @@ class SharedModel:
     """Each use of the model takes a turn of its own, so that the engine is free while tools run."""
 
     def __init__(self, planner: Planner) -> None:
+        self.replies = planner.replies
+        self.answerer = Answerer(planner)
         self._planner = planner
         self._lock = threading.RLock()
         self._closed = False
@@ -40,21 +42,17 @@ class SharedModel:
             finally:
                 self._planner.session.engine.release_thread()
 
-    @cached_property
-    def arbiter(self) -> Arbiter:
-        return Arbiter(self._planner.session, self._planner.facts.text)
-
     def plan(self, request: Request, params: PlanParams) -> Plan:
         with self.turn() as planner:
             return planner.plan(request, params)
 
-    def answer(self, request: Request, params: GenerationParams, *, may_replan: bool) -> Verdict:
+    def answer(self, request: Request, tools: Sequence[Tool], params: GenerationParams, *, may_replan: bool) -> Verdict:
         with self.turn():
-            return self.arbiter.answer(request, params, may_replan=may_replan)
+            return self.answerer.answer(request, tools, params, may_replan=may_replan)
 
     def reconsider(self, request: Request, failed: Step) -> Verdict:
         with self.turn():
-            return self.arbiter.reconsider(request, failed)
+            return self.answerer.arbiter.reconsider(request, failed)
 
     def close(self) -> None:
         with self._lock:

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
-from agentx.artifacts.records import Call, Json
+from agentx.artifacts.records import Call, Json, Missing
 
 Status = Literal["done", "failed", "unknown", "refused", "skipped", "repeated", "planned"]
 Outcome = Literal["done", "failed", "unknown", "refused", "unsure", "planned"]
@@ -47,8 +47,10 @@ class Run:
     stats: RunStats = field(repr=False)
     # These are the calls that succeeded as a history has them, with their references and results.
     made: tuple[Call, ...] = field(default=(), compare=False, repr=False)
+    missing: Missing | None = None  # the values that the answer asks for
 
     def to_json(self) -> dict[str, Json]:
         stats = {name: round(value, 6) for name, value in asdict(self.stats).items()}
         told = {"answer": self.answer, "outcome": self.outcome, "confidence": round(self.confidence, 4)}
+        told |= {"missing": self.missing.to_json()} if self.missing else {}
         return {"request": self.request, "calls": [step.to_json() for step in self.calls], **told, "stats": stats}

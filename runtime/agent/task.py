@@ -1,13 +1,13 @@
 """A task drives the agent loop with a model and tools in this process."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Protocol
 
 from agentx.artifacts.errors import PlanError
-from agentx.artifacts.records import READS, Request, Trace
+from agentx.artifacts.records import READS, Request, Tool, Trace
 from agentx.runtime.agent.arbiter.arbiter import Verdict
 from agentx.runtime.agent.arbiter.text_stream import GenerationParams
 from agentx.runtime.agent.call_log import CallLog
@@ -16,14 +16,20 @@ from agentx.runtime.agent.steps import Run, RunStats, Step
 from agentx.runtime.agent.tools.executor import Executor
 from agentx.runtime.planner.planner import Plan
 from agentx.runtime.planner.requests import PlanParams
+from agentx.runtime.replies.replies import Replies
 
 
 class AgentModel(Protocol):
-    """An agent's model is a planner and an arbiter in one."""
+    """An agent's model is a planner and an answerer in one."""
+
+    @property
+    def replies(self) -> Replies: ...
 
     def plan(self, request: Request, params: PlanParams) -> Plan: ...
 
-    def answer(self, request: Request, params: GenerationParams, *, may_replan: bool) -> Verdict: ...
+    def answer(
+        self, request: Request, tools: Sequence[Tool], params: GenerationParams, *, may_replan: bool
+    ) -> Verdict: ...
 
     def reconsider(self, request: Request, failed: Step) -> Verdict: ...
 
@@ -34,7 +40,7 @@ class Task:
     executor: Executor
     policy: Policy
     params: PlanParams
-    on_text: Callable[[str], None] | None = None  # gets each of the arbiter's answers as it is written, then a newline
+    on_text: Callable[[str], None] | None = None  # gets each answer, then a newline
 
     def run(self, request: Request, first: Plan | None = None) -> tuple[Run, Trace]:
         """Returns the run, and the trace to log. Raises `PlanError` only if nothing has run.
@@ -44,10 +50,11 @@ class Task:
         began = perf_counter()
         tools = self.executor.tools
         call_log = CallLog({name: each.defaults for name, each in tools.items()})
-        loop = AgentLoop(request, self.policy, call_log, [name for name in tools if tools[name].tool.effect == READS])
+        read_only = [name for name in tools if tools[name].tool.effect == READS]
+        loop = AgentLoop(request, self.policy, call_log, read_only, self.model.replies)
         seconds = defaultdict[type, float](float)
         if first:
-            loop.planned(first.calls, first.confidence)
+            _submit(first, loop)
         while not isinstance(action := loop.action, Finish):
             started = perf_counter()
             try:
@@ -73,24 +80,35 @@ class Task:
             confidence=first.confidence if first else 0.0,
             stats=stats,
             made=tuple(call_log.made),
+            missing=action.missing,
         )
         calls = call_log.made if run.outcome == "done" or not first else first.calls
-        return run, Trace(request.text, tuple(calls), request.history, request.context, run.answer, outcome=run.outcome)
+        trace = Trace(request.text, tuple(calls), request.history, request.context, run.answer, outcome=run.outcome)
+        return run, trace if calls else replace(trace, missing=run.missing)
 
     def _advance(self, loop: AgentLoop) -> Plan | None:
         """Does the loop's next action, and returns the plan if that made one."""
         match loop.action:
             case MakePlan(request, single):
                 plan = self.model.plan(request, replace(self.params, single=single))
-                loop.planned(plan.calls, plan.confidence)
+                _submit(plan, loop)
                 return plan
             case Execute(calls):
                 loop.executed(self.executor.execute(calls, loop.call_log))
             case Reconsider(failed):
                 loop.reconsidered(self.model.reconsider(loop.request, failed).replan)
             case Answer(may_replan):
-                verdict = self.model.answer(loop.request, GenerationParams(on_text=self.on_text), may_replan=may_replan)
+                tools = [each.tool for each in self.executor.tools.values()]
+                params = GenerationParams(on_text=self.on_text)
+                verdict = self.model.answer(loop.request, tools, params, may_replan=may_replan)
                 if self.on_text and verdict.text:
                     self.on_text("\n")
                 loop.answered(verdict.text + "..." * verdict.unfinished, verdict.replan)
         return None
+
+
+def _submit(plan: Plan, loop: AgentLoop) -> None:
+    if plan.missing:
+        loop.asked(plan.question, plan.missing)
+    else:
+        loop.planned(plan.calls, plan.confidence)

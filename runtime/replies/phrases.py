@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-_WORD = re.compile(r"\w+(?:['\u2019]\w+)*")
-_HAN = re.compile(r"[\u4e00-\u9fff]")
+WORD = re.compile(r"\w+(?:['\u2019]\w+)*")
+HAN = re.compile(r"[\u4e00-\u9fff]")
 _CLAUSE_END = re.compile(r"[,.;:!\u2013\u2014\u3002\uff01\uff0c\uff1b]| - ")
 _MAX_SHORT = 8  # words of such a phrase. Each Chinese character counts as a word
 
@@ -40,7 +40,7 @@ class Phrases:
         return _is(self.stop, text, f"{self.no}|{self.yes}|{self.polite}")
 
     def ends_in_stop(self, text: str) -> bool:
-        return any(self.is_stop(" ".join(_units(text)[-count:])) for count in (1, 2, 3))
+        return any(self.is_stop(" ".join(units(text)[-count:])) for count in (1, 2, 3))
 
 
 PHRASES = {
@@ -140,20 +140,21 @@ def is_no(text: str) -> bool:
 
 
 def words(text: str) -> list[str]:
-    return [word.replace("\u2019", "'") for word in _WORD.findall(text.casefold())]
+    return [word.replace("\u2019", "'") for word in WORD.findall(text.casefold())]
 
 
-def _units(text: str) -> list[str]:
-    return words(_HAN.sub(r" \g<0> ", text))
+def units(text: str) -> list[str]:
+    """Returns the words, of which each Chinese character is one."""
+    return words(HAN.sub(r" \g<0> ", text))
 
 
 def _is(pattern: str, text: str, beside: str) -> bool:
     """Returns whether the text is the pattern and nothing else, since "yes, but not today" is no yes."""
-    said = _units(text)
+    said = units(text)
     if len(said) > _MAX_SHORT:
         return False
     # Chinese has no spaces, so none is needed behind one of its characters.
-    joined = "".join(word if _HAN.match(word) else f"{word} " for word in said)
+    joined = "".join(word if HAN.match(word) else f"{word} " for word in said)
     end = r"(?: |(?<=[\u4e00-\u9fff]))"
     other = f"(?:(?:{beside}){end})*"
     return bool(re.fullmatch(f"{other}(?:(?:{pattern}){end}{other})+", joined))

@@ -19,9 +19,16 @@ from agentx.runtime.server.openai.responses import error_response, json_response
 from agentx.runtime.server.openai.routes import openai_routes
 
 
-def make_app(planner: Planner, name: str, api_key: str | None, waiting: int, reopen: Reopen | None = None) -> FastAPI:
+def make_app(
+    planner: Planner,
+    name: str,
+    api_key: str | None,
+    waiting: int,
+    reopen: Reopen | None = None,
+    min_confidence: float = 0.0,
+) -> FastAPI:
     """`name` is the model's, though a request may give any. With `reopen`, the server follows its folder's updates."""
-    queue = Queue(Responder(planner), waiting)
+    queue = Queue(Responder(planner, min_confidence), waiting)
     metrics = Metrics(queue, lambda: len(queue.responder.planner.toolsets.cached))
 
     @asynccontextmanager

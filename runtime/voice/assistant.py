@@ -16,7 +16,6 @@ from agentx.runtime.agent.tools.executor import Executor, Permissions
 from agentx.runtime.agent.tools.toolbox import Toolbox, bind
 from agentx.runtime.planner.planner import Plan
 from agentx.runtime.planner.requests import PlanParams
-from agentx.runtime.voice.dialogue.phrases import aloud
 from agentx.runtime.voice.stages import RunHooks
 
 _HISTORY_ROOM = 200  # tokens, or some spoken exchanges, unless the bundle names its own room
@@ -31,7 +30,7 @@ class BundleAssistant:
         self._policy = Policy(options.min_confidence, dry_run=toolbox is None)
         self._made: list[Step] = []
         with model.turn() as planner:
-            _ = model.arbiter  # so that the first answer does not wait for it
+            _ = model.answerer.arbiter  # so that no answer waits for it
             bundle = planner.session.bundle
             self._allowed_values = planner.facts.allowed_values
             left_out = bundle.manifest.inputs.left_out
@@ -65,14 +64,14 @@ class BundleAssistant:
         task = Task(self._model, executor, self._policy, self._params, on_text=hooks.on_text)
         with self._model.turn() as planner:
             kept = planner.session.renderer.kept(history, self._room)
-        run = task.run(Request(plan.request, kept), first=plan)[0]
+        request = Request(plan.request, kept)
+        run = task.run(request, first=plan)[0]
         self._made = [*made, *(step for step in run.calls if step.status in ("done", "unknown"))]
         if run.outcome == "refused" and all(step.status in ("refused", "skipped") for step in run.calls):
-            return replace(run, answer="I did nothing.")
-        if any(map(str.isalnum, run.answer)):
-            return run
-        start = "The plan is" if run.outcome == "planned" else "Done"
-        return replace(run, answer=f"{start}: {aloud(plan.calls)}." if plan.calls else "No tool applies.")
+            return replace(run, answer=self._model.replies.wording(request).phrase("did_nothing"))
+        if run.outcome == "planned":
+            return replace(run, answer=self._model.replies.intention(plan.calls, request))
+        return run
 
 
 def _start_once(target: CallableTool, made: list[Step], arguments: dict[str, Json]) -> "Future[Json]":

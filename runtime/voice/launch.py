@@ -15,9 +15,9 @@ from agentx.artifacts.shipping.signature import Trust
 from agentx.runtime.engines.machine import usable_cores
 from agentx.runtime.grammar.allowed_values import Values
 from agentx.runtime.planner.doctor import PROCESS_BYTES, memory_for
+from agentx.runtime.replies.phrases import PHRASES, words
 from agentx.runtime.voice.audio import SILENCE
 from agentx.runtime.voice.dialogue.manager import AGENT, MODES, TRANSCRIBE, Settings
-from agentx.runtime.voice.dialogue.phrases import LANGUAGES, words
 from agentx.runtime.voice.dialogue.vocabulary import UserVocabulary
 from agentx.runtime.voice.models import catalogue
 from agentx.runtime.voice.models.frontend import Silero, WebRtc
@@ -126,8 +126,8 @@ def _checked(settings: Settings, audio: AudioOptions) -> Settings:
         if audio.input and audio.output and audio.input.samefile(audio.output):
             raise InputError(f"{audio.output}: is also the input, which would be lost. Give another --output")
     language = settings.language.lower().replace("_", "-").partition("-")[0]
-    if language not in LANGUAGES and settings.mode == AGENT:
-        _log.warning('"yes", "no" and "stop" are understood only in %s. Use --allow for consent', ", ".join(LANGUAGES))
+    if language not in PHRASES and settings.mode == AGENT:
+        _log.warning('"yes", "no" and "stop" are understood only in %s. Use --allow for consent', ", ".join(PHRASES))
     return replace(settings, language=language)
 
 

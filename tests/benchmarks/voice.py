@@ -30,10 +30,10 @@ from agentx.runtime.agent.shared import SharedModel
 from agentx.runtime.agent.steps import Run
 from agentx.runtime.engines.machine import usable_cores
 from agentx.runtime.planner.loading import open_planner
+from agentx.runtime.replies.phrases import words
 from agentx.runtime.voice.assistant import BundleAssistant
 from agentx.runtime.voice.audio import FRAME, RATE, SILENCE, TICK
 from agentx.runtime.voice.dialogue.manager import Settings
-from agentx.runtime.voice.dialogue.phrases import words
 from agentx.runtime.voice.dialogue.vocabulary import UserVocabulary
 from agentx.runtime.voice.launch import default_context, share_heap
 from agentx.runtime.voice.models import catalogue

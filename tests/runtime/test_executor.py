@@ -13,6 +13,7 @@ from agentx.artifacts.records import Call, Request
 from agentx.runtime import Step, Toolbox, destructive, read_only
 from agentx.runtime.agent.call_log import CallLog
 from agentx.runtime.agent.loop import AgentLoop, Answer, Policy
+from agentx.runtime.replies.replies import Replies
 from scripts import call, carry_out, statuses
 
 
@@ -341,7 +342,7 @@ def test_bad_tools_are_refused(tools, error):
 
 
 def test_a_loop_that_resumes_repeats_no_call_and_owes_no_lookup_that_was_done_without():
-    loop = AgentLoop(Request("do it"), Policy(), CallLog({}), read_only=["find"])
+    loop = AgentLoop(Request("do it"), Policy(), CallLog({}), read_only=["find"], replies=Replies())
     sent = Step(name="send", arguments={"to": "Al"}, status="done")
     loop.resume([Step(name="find", arguments={}, status="failed", error="down"), sent])
     loop.planned(plan := [call("send", to="Al")] * 2)

@@ -76,8 +76,7 @@ def test_a_bundles_marks_and_filters_hold_for_a_run(tmp_path, gguf, house):
         assert "set_heat" not in [step.name for step in agent.run("set heat to 20", house.tools, dry_run=True).calls]
 
 
-def test_a_chat_prefills_only_each_request(agent, house, model, monkeypatch):
-    dictate(monkeypatch, model.tokenizer, "The light is on.")
+def test_a_chat_prefills_only_each_request(agent, house, model):
     chat, prompts = agent.chat(house.tools, [{"role": "system", "content": "Be brief."}]), []
     for room in ["attic", "study", "porch", "cellar"] * 15:
         run = chat.send(request := f"switch on the {room} light")
@@ -87,7 +86,7 @@ def test_a_chat_prefills_only_each_request(agent, house, model, monkeypatch):
         assert house.done[-1] == ("light_on", room)
         assert len(prompts) == 1 or prompts[-1] - run.stats.cached_tokens <= len(model.tokenizer.text(request)) + 1
     assert prompts[10] > prompts[0] + 100 and len(chat.history) < 100
-    assert chat.history[0].role == "system" and chat.history[-1].content == "The light is on."
+    assert chat.history[0].role == "system" and chat.history[-1].content == "Done: light on (room cellar)."
     assert [call.arguments for call in chat.history[-1].calls] == [{"room": "cellar"}]
 
 
@@ -132,9 +131,9 @@ def test_a_reference_to_a_known_result_must_name_a_part_of_it(text, admitted):
 
 def test_the_arbiter_can_ask_for_a_new_plan_after_a_failure(agent, house, model, monkeypatch):
     house.busy = 1
-    dictate(monkeypatch, model.tokenizer, "temporary", "I rang Gus.")
+    dictate(monkeypatch, model.tokenizer, "temporary")
     run = agent.run("call Gus", house.tools)
-    assert statuses(run) == ["done", "failed", "done"] and run.answer == "I rang Gus."
+    assert statuses(run) == ["done", "failed", "done"] and run.answer == "Done: dial (number Gus)."
     house.busy = 1
     dictate(monkeypatch, model.tokenizer, "permanent")
     assert statuses(agent.run("call Gus", house.tools)) == ["done", "failed"]
@@ -148,7 +147,7 @@ def test_the_arbiters_prefixes_are_stored_and_cache_and_drafts_change_no_answer(
     assert fast.text == plain.text and plain.stats.cached_tokens == 0
     assert fast.stats.prompt_tokens - fast.stats.cached_tokens < 50 < fast.stats.cached_tokens
     stored = planner.session.bundle.manifest.arbiter
-    assert len(stored.blobs) == 5 and {tool for tool, *_ in stored.answers} >= {"dial", "light_on"}
+    assert len(stored.blobs) == 5
 
 
 def test_a_bundle_without_room_for_the_arbiter_still_answers(tmp_path, home, gguf, house):

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agentx.runtime.replies.phrases import phrases_of
 from agentx.runtime.voice.audio import RATE, TICK
-from agentx.runtime.voice.dialogue.phrases import after_wake, phrases_of
+from agentx.runtime.voice.dialogue.phrases import after_wake
 from rehearsal import ANSWER, Rehearsal
 
 

@@ -20,10 +20,12 @@ HOME = offered(*workloads.HOME_TOOLS)
 
 
 @contextmanager
-def serving(planner, api_key=None, waiting=16, reopen=None):
+def serving(planner, api_key=None, waiting=16, reopen=None, min_confidence=0.0):
     """Gives a client."""
     with listen("127.0.0.1", 0, api_key) as listener:
-        server = uvicorn.Server(uvicorn.Config(make_app(planner, "home", api_key, waiting, reopen), log_level="error"))
+        server = uvicorn.Server(
+            uvicorn.Config(make_app(planner, "home", api_key, waiting, reopen, min_confidence), log_level="error")
+        )
         url, thread = url_of(listener), Thread(target=server.run, args=([listener],))
         thread.start()
         try:

@@ -1,11 +1,11 @@
-"""The arbiter writes answers and judges failures, on the bundle's model without any adapter.
+"""The arbiter judges failures and writes the answers that no template serves, on the model without any adapter.
 
 Its grammar is a tag dispatch: free text up to a tag, at which the planner goes on under the grammar of the tools.
 """
 
 import json
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from time import perf_counter
 
@@ -28,7 +28,7 @@ from agentx.runtime.kv_cache.cache import LoadedPrompt
 from agentx.runtime.planner.session import Session
 from agentx.runtime.prompt.segments import KVSource, Prompt, Segment
 
-TEXT = r"/\S(?s:.*)/"
+_TEXT = r"/\S(?s:.*)/"
 _CHAT = ""  # the case that has no examples
 _RESULT_TOKENS = 600  # of all results: each costs a CPU as much as a token of the request
 _OWN_TOKENS = 40  # by which an answer may be longer than what it answers
@@ -39,9 +39,9 @@ _MIN_ROOM = 16  # tokens that a prompt must leave for the reply
 @dataclass(frozen=True)
 class Verdict:
     text: str
-    replan: bool
-    unfinished: bool
-    stats: Stats
+    replan: bool = False
+    unfinished: bool = False
+    stats: Stats | None = None  # None where the model did not run
 
 
 class Arbiter:
@@ -55,14 +55,13 @@ class Arbiter:
         self._tokenizer = session.model.tokenizer
         cases = {_CHAT: None, **{str(name): case for name, case in stored.cases.items()}}
         self._prompts = {name: ArbiterPrompt(stored, case, self._tokenizer) for name, case in cases.items()}
-        without_tag = f"{TEXT} & ~(/(?s:.*)/ {json.dumps(stored.tag)} /(?s:.*)/)"
-        self._free = Grammar(session.vocabulary, f"start: {TEXT}")
+        without_tag = f"{_TEXT} & ~(/(?s:.*)/ {json.dumps(stored.tag)} /(?s:.*)/)"
+        self._free = Grammar(session.vocabulary, f"start: {_TEXT}")
         self._final = Grammar(session.vocabulary, f"start: TEXT\nTEXT: {without_tag}")
         self._either = Grammar(session.vocabulary, f"start: {' | '.join(map(json.dumps, stored.verdicts))}")
         shown = [(name, reply) for name, case in stored.cases.items() for _, reply in case.examples]
-        known = [*shown, *(answer[:2] for answer in stored.answers)]
-        self._topics = [topic for topic, _ in known]  # of each known reply: a case or a tool
-        self._index = suffix_index(self._tokenizer.text(reply) for _, reply in known)
+        self._topics = [topic for topic, _ in shown]  # the case of each example's reply
+        self._index = suffix_index(self._tokenizer.text(reply) for _, reply in shown)
         drafters = ("suffix", "copy", "hidden")
         self._drafting = Drafting(None, None, session.curve, session.engine.capabilities, drafters) if draft else None
 
@@ -108,7 +107,7 @@ class Arbiter:
         usual = _OWN_TOKENS + len(prompt.segments[-1].tokens) if request.made else _TALK_TOKENS
         limit = min(params.max_tokens or (room if case == _CHAT else usual), room)
         stream = TextStream(params, tag, limit, brief=case != _CHAT)
-        drafters = self._drafters(case, request.made, f"{request.text}\n{lines}")
+        drafters = self._drafters(case, f"{request.text}\n{lines}")
         speculation = self._drafting.start(None, drafters) if self._drafting else None
         matcher = (params.grammar or self._free).start(sys.maxsize)
         decoded = decode(engine, loaded, matcher, room, speculation, Sampler(sampling=params.sampling), stream.is_over)
@@ -129,9 +128,8 @@ class Arbiter:
         question = Segment(stored.question(request.context, request.text, lines, hint), KVSource.PREFILLED)
         return Prompt([*stored.path, *([earlier] if earlier.tokens else []), question]), lines
 
-    def _drafters(self, case: str, calls: Sequence[Call], source: str) -> dict[str, Callable[[], Drafter]]:
-        by_topic = {case: 0.5} | {call.name: 0.5 for call in calls} | {call.name: 1.0 for call in calls[-1:]}
-        similarity = np.array([by_topic.get(topic, 0.0) for topic in self._topics])
+    def _drafters(self, case: str, source: str) -> dict[str, Callable[[], Drafter]]:
+        similarity = np.array([0.5 * (topic == case) for topic in self._topics])
         return {
             "suffix": lambda: SuffixDrafter(self._index, similarity),
             "copy": lambda: PhraseDrafter(source, self._tokenizer),

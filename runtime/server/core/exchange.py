@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from agentx.artifacts.errors import InputError
-from agentx.artifacts.records import Call, Request, Schema, Tool
+from agentx.artifacts.records import Call, Missing, Request, Schema, Tool
 from agentx.runtime.agent.steps import Step
 from agentx.runtime.decoding.sampler import SamplingParams
 
@@ -38,6 +38,8 @@ class Reply:
     refusal: str | None = None
     calls: list[tuple[str, Call]] = field(default_factory=list)  # with their ids, and plain arguments
     unfinished: bool = False
+    confidence: float | None = None  # of the request's latest plan, if it has one
+    missing: Missing | None = None  # the values that the text asks for
     prompt_tokens: int = 0  # these are sums over the uses of the model
     cached_tokens: int = 0
     output_tokens: int = 0

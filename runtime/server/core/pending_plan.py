@@ -14,6 +14,7 @@ from agentx.runtime.server.core.results import as_failure, unwrapped
 class PendingPlan:
     calls: Sequence[Call]
     start: int  # how many calls the client had made when it was planned
+    confidence: float | None = None  # None for a plan that the planner did not make
     closing: bool = False  # whether it only meets the client's demand for a call, so that it may repeat one
 
     def fits(self, made: Sequence[Step]) -> bool:

@@ -15,7 +15,8 @@ from functools import partial
 from agentx.artifacts.cache import digest_of
 from agentx.artifacts.errors import InputError, PlanError, UnfinishedError, UnlistedError
 from agentx.artifacts.records import DESTROYS, READS, Call, Request, Tool, dump
-from agentx.runtime.agent.arbiter.arbiter import Arbiter, Verdict
+from agentx.runtime.agent.answers import Answerer
+from agentx.runtime.agent.arbiter.arbiter import Verdict
 from agentx.runtime.agent.arbiter.text_stream import GenerationParams
 from agentx.runtime.agent.call_log import CallLog, fingerprint_of
 from agentx.runtime.agent.lookups import failed_like
@@ -24,7 +25,7 @@ from agentx.runtime.agent.messages import failure_report
 from agentx.runtime.agent.steps import Step
 from agentx.runtime.decoding.loop import Stats
 from agentx.runtime.planner.memo import Memo
-from agentx.runtime.planner.planner import Planner
+from agentx.runtime.planner.planner import Plan, Planner
 from agentx.runtime.planner.requests import PlanParams
 from agentx.runtime.planner.toolsets import Toolset
 from agentx.runtime.server.core.exchange import InvalidToolsError, Question, Reply
@@ -43,9 +44,11 @@ _Outcome = tuple[str, str]
 class Responder:
     """The plans under way are kept only to save time. One that is lost is made again."""
 
-    def __init__(self, planner: Planner) -> None:
+    def __init__(self, planner: Planner, min_confidence: float = 0.0) -> None:
         self.planner = planner
-        self.arbiter = Arbiter(planner.session, planner.facts.text)
+        self.min_confidence = min_confidence
+        self.answerer = Answerer(planner)
+        self.arbiter = self.answerer.arbiter  # which is made now, so that no request waits for it
         self.schemas = Memo[OutputSchema](_MAX_SCHEMAS)
         self.pending = OrderedDict[str, tuple[list[_Outcome], Sequence[PendingPlan]]]()
 
@@ -78,7 +81,8 @@ class _Turn:
             if question.tools:
                 self._drive((self._recall() or self._recover()) if question.steps else [])
             elif _has_failure(question.steps):
-                self._decline(failure_report(question.steps))
+                wording = self._planner.replies.wording(question.request)
+                self._decline(wording.phrase("failed", report=failure_report(question.steps)))
             else:
                 self._answer(self._new_loop(adopted=len(question.steps)).request, may_replan=False)
         except UnfinishedError:
@@ -103,18 +107,27 @@ class _Turn:
                         raise PlanError(f"the model's call of {steps[0].name} cannot be made: {steps[0].error}")
                     loop.executed(steps)
                 case MakePlan() if used < len(plans):
-                    plan = plans[used]
-                    loop.planned(plan.calls, is_answer=plan.closing and bool(_FINAL.search(plan.calls[0].name)))
+                    self._submit(plans[used], loop)
                     used += 1
                 case _ if used < len(plans):  # an earlier reply went on to that plan
                     loop.replan()
-                case Finish(outcome, answer) if outcome != "done":
+                case Finish(outcome, answer, missing) if outcome != "done":
                     self._decline(answer)
-                    return self._report_by_call(loop.request, answer) if self._must_call else None
+                    self._reply.missing = missing
+                    is_report = self._must_call and outcome != "unsure"  # the user must answer a question first
+                    return self._report_by_call(loop.request, answer) if is_report else None
                 case Finish() if not self._must_call:
                     return None
                 case _:
                     self._ask_model(loop, plans)
+
+    def _submit(self, plan: PendingPlan, loop: AgentLoop) -> None:
+        """Gives the loop a plan. One that the client has begun, or that only closes the request, is never in doubt."""
+        if plan.confidence is not None:
+            self._reply.confidence = plan.confidence
+        is_begun = plan.start < len(self._question.steps)
+        confidence = 1.0 if is_begun or plan.confidence is None else plan.confidence
+        loop.planned(plan.calls, confidence, is_answer=plan.closing and bool(_FINAL.search(plan.calls[0].name)))
 
     def _ask_model(self, loop: AgentLoop, plans: list[PendingPlan]) -> None:
         question = self._question
@@ -122,7 +135,7 @@ class _Turn:
             match loop.action:
                 case MakePlan(request, calls_due=due):
                     toolset = self._toolset(question.tools, required=due if loop.replans else question.required)
-                    plans.append(PendingPlan(self._plan(request, toolset), len(question.steps)))
+                    self._add(self._plan(request, toolset), loop, plans)
                 case Reconsider(failed):
                     verdict = self._responder.arbiter.reconsider(loop.request, failed)
                     self._count(verdict.stats)
@@ -131,11 +144,21 @@ class _Turn:
                     verdict = self._answer(loop.request, may_replan=may_replan)
                     loop.answered(verdict.text, verdict.replan)
                 case _:
-                    plans.append(PendingPlan(self._closing_call(loop.request), len(question.steps), closing=True))
+                    self._add(self._closing_call(loop.request), loop, plans, closing=True)
         except UnlistedError as error:
             self._count_failure(0)
             loop.abort(error)
             self._must_call = False  # the user must answer first
+
+    def _add(self, plan: Plan, loop: AgentLoop, plans: list[PendingPlan], *, closing: bool = False) -> None:
+        """Adds a new plan to the `plans`, or ends the loop with its question."""
+        if plan.missing:
+            self._reply.confidence = plan.confidence
+            self._must_call = False
+            loop.asked(plan.question, plan.missing)
+        else:
+            confidence = None if closing else plan.confidence
+            plans.append(PendingPlan(plan.calls, len(self._question.steps), confidence, closing))
 
     def _recall(self) -> list[PendingPlan]:
         """Returns the kept plans, unless the client has since changed how an earlier call ended."""
@@ -148,8 +171,9 @@ class _Turn:
         question = self._question
         usual: Sequence[Call] = ()
         with suppress(PlanError):
-            usual = self._plan(question.request, self._toolset(question.tools, question.required))
-            if (first := PendingPlan(usual, 0)).fits(question.steps):
+            plan = self._plan(question.request, self._toolset(question.tools, question.required))
+            usual = plan.calls
+            if (first := PendingPlan(usual, 0, plan.confidence)).fits(question.steps):
                 return [first]
         # The calls come from elsewhere, or from a replan that is forgotten. The planner says whether more are due.
         loop = self._new_loop(adopted=len(question.steps))
@@ -158,7 +182,8 @@ class _Turn:
             return [PendingPlan((), len(self._question.steps))]
         with suppress(PlanError):
             if question.steps[-1].status == "done" and not loop.owes:
-                more = PendingPlan(self._plan(loop.request, self._toolset(question.tools, False)), len(question.steps))
+                plan = self._plan(loop.request, self._toolset(question.tools, False))
+                more = PendingPlan(plan.calls, len(question.steps), plan.confidence)
                 if any(step.status == "planned" for step in self._steps(more, loop)):
                     return [more]
         return [PendingPlan((), len(question.steps))]
@@ -172,7 +197,7 @@ class _Turn:
             marked = [as_failure(step, unwrapped(step).result) if account else step for step, account in pairs]
             self._question = replace(self._question, steps=[*marked, *left])
 
-    def _closing_call(self, request: Request) -> list[Call]:
+    def _closing_call(self, request: Request) -> Plan:
         """The plan is over, and the client requires a call. Frameworks do that to get their tool for the answer."""
         tools = self._question.tools
         called = {step.name for step in self._question.steps}
@@ -187,14 +212,15 @@ class _Turn:
         if tools := [tool for tool in new if _SURELY_FINAL.search(tool.name) and tool.name not in called]:
             toolset = self._toolset(tools[:1], required=True)
             keys = list(tools[0].parameters.get("properties") or ())
-            call = Call(tools[0].name, dict.fromkeys(keys, report))
-            if len(keys) != 1 or toolset.checker.fault([call], 0):
-                [call] = self._plan(replace(request, made=()).with_note(report), toolset, single=True)
-            self._reply.calls = [(secrets.token_hex(12), call)]
+            calls = [Call(tools[0].name, dict.fromkeys(keys, report))]
+            if len(keys) != 1 or toolset.checker.fault(calls, 0):
+                calls = self._plan(replace(request, made=()).with_note(report), toolset, single=True).calls
+            self._reply.calls = [(secrets.token_hex(12), call) for call in calls]
 
     def _new_loop(self, adopted: int) -> AgentLoop:
         """Makes a loop that starts behind the client's first `adopted` calls."""
-        loop = AgentLoop(self._question.request, Policy(), CallLog({}), self._read_only)
+        policy = Policy(self._responder.min_confidence)
+        loop = AgentLoop(self._question.request, policy, CallLog({}), self._read_only, self._planner.replies)
         if adopted:
             loop.resume([unwrapped(step) for step in self._question.steps[:adopted]])
         return loop
@@ -222,7 +248,7 @@ class _Turn:
         except InputError as error:
             raise InvalidToolsError(str(error)) from None
 
-    def _plan(self, request: Request, toolset: Toolset, single: bool = False) -> list[Call]:
+    def _plan(self, request: Request, toolset: Toolset, single: bool = False) -> Plan:
         question = self._question
         params = PlanParams(
             toolset=toolset,
@@ -233,11 +259,10 @@ class _Turn:
         )
         plan = self._planner.plan(request, params)
         self._count(plan.stats)
-        return plan.calls
+        return plan
 
     def _answer(self, request: Request, *, may_replan: bool) -> Verdict:
         question = self._question
-        arbiter = self._responder.arbiter
         params = GenerationParams(
             max_tokens=question.max_tokens, stops=question.stops, sampling=question.sampling, on_text=self._say
         )
@@ -245,8 +270,10 @@ class _Turn:
             params = replace(params, stops=(), grammar=self._schema.grammar, hint=self._schema.hint)
         if self._reply.text:
             self._say(" ")
-        has_tools = question.tools or request.made
-        verdict = arbiter.answer(request, params, may_replan=may_replan) if has_tools else arbiter.chat(request, params)
+        if question.tools or request.made:
+            verdict = self._responder.answerer.answer(request, question.tools, params, may_replan=may_replan)
+        else:
+            verdict = self._responder.arbiter.chat(request, params)
         self._count(verdict.stats)
         self._reply.unfinished = verdict.unfinished
         if self._schema and not verdict.unfinished:
@@ -264,7 +291,9 @@ class _Turn:
         self._reply.text += text
         self._on_text(text)
 
-    def _count(self, stats: Stats) -> None:
+    def _count(self, stats: Stats | None) -> None:
+        if not stats:
+            return
         self._reply.prompt_tokens += stats.prompt_tokens
         self._reply.cached_tokens += stats.cached_tokens
         self._reply.output_tokens += stats.output_tokens

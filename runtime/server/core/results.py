@@ -10,8 +10,9 @@ from dataclasses import replace
 from agentx.artifacts.json_text import read_result
 from agentx.artifacts.records import Json
 from agentx.runtime.agent.arbiter.reports import plain
-from agentx.runtime.agent.lookups import WRAPPERS, bare_key, holds_record, is_miss, parts_at
+from agentx.runtime.agent.lookups import WRAPPERS, holds_record, is_miss, parts_at
 from agentx.runtime.agent.steps import Step
+from agentx.runtime.replies.results import bare_key
 
 _MAX_ERROR = 300  # characters
 _MAX_LAYERS = 8

@@ -49,7 +49,7 @@ async def follow_updates(queue: Queue, reopen: Reopen) -> None:
                 announced = True
                 continue
         try:
-            queue.hand_over(await asyncio.to_thread(lambda old: Responder(reopen(old)), session))
+            queue.hand_over(await asyncio.to_thread(_successor, queue.responder, reopen))
         except asyncio.CancelledError:
             raise
         except BaseException as error:  # no bundle may end the updates, and a panic in a Rust library is no Exception
@@ -59,6 +59,10 @@ async def follow_updates(queue: Queue, reopen: Reopen) -> None:
             due = clock() + delay
         else:
             _log.info("Now serving %s", queue.responder.planner.session.bundle.id)
+
+
+def _successor(responder: Responder, reopen: Reopen) -> Responder:
+    return Responder(reopen(responder.planner.session), responder.min_confidence)
 
 
 async def lasting_fault(queue: Queue) -> str | None:

@@ -47,11 +47,11 @@ class Completion:
             **calls,
         }
         choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": _reason(reply)}
-        return self._head | {"object": "chat.completion", "choices": [choice], "usage": _usage(reply)}
+        return self._head | {"object": "chat.completion", "choices": [choice], "usage": _usage(reply)} | _plan(reply)
 
-    def chunk(self, delta: dict[str, Json], reason: str | None = None) -> bytes:
+    def chunk(self, delta: dict[str, Json], reason: str | None = None, **extras: Json) -> bytes:
         choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": reason}
-        return self._event({"choices": [choice]} | ({"usage": None} if self._with_usage else {}))
+        return self._event({"choices": [choice]} | ({"usage": None} if self._with_usage else {}) | extras)
 
     def ending(self, reply: Reply) -> Iterator[bytes]:
         """A call goes out whole, since it is checked first."""
@@ -59,9 +59,9 @@ class Completion:
             yield self.chunk({"tool_calls": [{"index": index, **_call(*each)}]})
         if reply.refusal:
             yield self.chunk({"refusal": reply.refusal})
-        yield self.chunk({}, _reason(reply))
+        yield self.chunk({}, _reason(reply), **_plan(reply))
         if self._with_usage:
-            yield self._event({"choices": [], "usage": _usage(reply)})
+            yield self._event({"choices": [], "usage": _usage(reply)} | _plan(reply))
         yield _DONE
 
     def _event(self, part: dict[str, Json]) -> bytes:
@@ -104,6 +104,12 @@ def _call(identity: str, call: Call) -> dict[str, Json]:
 
 def _reason(reply: Reply) -> str:
     return "tool_calls" if reply.calls else "length" if reply.unfinished else "stop"
+
+
+def _plan(reply: Reply) -> dict[str, Json]:
+    """These keys are agentx's own. They stand outside the message, which clients send back."""
+    confidence = {} if reply.confidence is None else {"confidence": round(reply.confidence, 4)}
+    return confidence | ({"missing": reply.missing.to_json()} if reply.missing else {})
 
 
 def _usage(reply: Reply) -> dict[str, Json]:

@@ -14,9 +14,10 @@ from agentx.artifacts.records import Call, Turn
 from agentx.artifacts.turns import assistant_turn
 from agentx.runtime.agent.steps import Run
 from agentx.runtime.planner.planner import Plan
+from agentx.runtime.replies.phrases import phrases_of, words
 from agentx.runtime.voice.audio import SILENCE, TICK, Clip
 from agentx.runtime.voice.dialogue.endpointing import Endpointer, Hypothesis, Utterance
-from agentx.runtime.voice.dialogue.phrases import after_wake, phrases_of, words
+from agentx.runtime.voice.dialogue.phrases import after_wake
 from agentx.runtime.voice.dialogue.reply import Output, Reply, Sentence, TtsQueue
 from agentx.runtime.voice.dialogue.vocabulary import UserVocabulary
 
@@ -75,6 +76,7 @@ class DialogueManager:
         self._reply: Reply | None = None
         self._last: _UserTurn | None = None
         self.history: list[Turn] = []
+        self._has_asked = False  # whether the history ends with a question
         self._frames = 0
         self._answered = self._woken = float("-inf")
 
@@ -92,6 +94,7 @@ class DialogueManager:
             frame, prob = SILENCE, 0.0
         if self.is_idle and self.now > self._answered + _HISTORY_SECONDS:
             self.history = []
+            self._has_asked = False
         if self._endpointer.hear(frame, prob, self.now):
             self._effects.emit("speech")
             if self._settings.mode == AGENT and not self._reply:
@@ -125,6 +128,7 @@ class DialogueManager:
         """Ends the reply's work. `unwritten` is the part of the answer that `on_text` has not received."""
         assert self._reply
         self._reply.made = run.made
+        self._reply.asks_for_value = bool(run.missing)
         self._answer(run.answer, run.outcome, unwritten)
         self._advance()
 
@@ -226,7 +230,8 @@ class DialogueManager:
             return partial(self._effects.emit, "ignored")
         if self._settings.mode == AGENT and (phrases.is_no(said) or phrases.is_yes(said)):  # to no question
             stops = partial(reply.interrupt, stop=True) if reply and phrases.is_no(said) else lambda: None
-            return None if self._is_expected(utterance) else partial(heard, stops)
+            is_answer = self._is_expected(utterance) or (self._has_asked and not reply)
+            return None if is_answer else partial(heard, stops)
         afterthought = self._settings.mode == AGENT and utterance.ended - utterance.resumed < _AFTERTHOUGHT
         if afterthought and phrases.ends_in_stop(said) and not phrases.is_stop(said):
             return heard
@@ -274,7 +279,7 @@ class DialogueManager:
         return True
 
     def _begin_reply(self, request: str, plan: Plan | AgentxError | None, again: bool) -> None:
-        self._reply = Reply(request, self._tts, self._effects, self._phrases)
+        self._reply = Reply(request, self._tts, self._effects, self._settings.language)
         if isinstance(plan, Plan):
             self._effects.emit("plan", **{key: value for key, value in plan.to_json().items() if key != "request"})
             self._effects.act(plan, tuple(self.history), again=again)
@@ -290,7 +295,8 @@ class DialogueManager:
         assert self._reply
         self._effects.emit("answer", text=text, outcome=outcome)
         self._reply.working = False
-        self._reply.asks_back = outcome == "unsure"
+        self._reply.answer = text
+        self._reply.asks_back = outcome == "unsure" or self._reply.asks_for_value
         self._reply.say(unwritten, last=True)
 
     def _close_reply(self) -> None:
@@ -298,6 +304,7 @@ class DialogueManager:
         self.history = list(self._turns())
         self._effects.emit("done", spoken=self._tts.clear())
         self._woken = self.now if self._reply.asks_back else self._woken
+        self._has_asked = self._reply.asks_back
         self._reply = None
         self._answered = self.now
 
@@ -305,7 +312,7 @@ class DialogueManager:
         """Returns the history as it would be if the reply ended here."""
         if not (reply := self._reply):
             return tuple(self.history)
-        return (*self.history, Turn("user", reply.request), assistant_turn(self._tts.spoken, reply.made))
+        return (*self.history, Turn("user", reply.request), assistant_turn(reply.said, reply.made))
 
     def _has_paused(self, utterance: Utterance, seconds: float) -> bool:
         return utterance.closed or self.now - utterance.ended >= seconds

@@ -1,78 +1,29 @@
-"""These are the few phrases that the dialogue understands and says without the model."""
+"""These functions find the wake phrase in a transcript, and word what only the voice loop says."""
 
 import json
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 
 from agentx.artifacts.records import Call
+from agentx.runtime.replies.phrases import WORD, words
 
-_WORD = re.compile(r"\w+(?:['\u2019]\w+)*")
 _ALIKE = 0.75
-_MAX_SHORT = 8  # words of a yes, a no or a stop
-
-
-@dataclass(frozen=True)
-class Phrases:
-    yes: str  # this and the next three are patterns
-    no: str
-    stop: str
-    polite: str
-    question: str  # for consent
-
-    def is_yes(self, text: str) -> bool:
-        return self._is(self.yes, text) and "?" not in text
-
-    def is_no(self, text: str) -> bool:
-        return self._is(self.no, text)
-
-    def is_stop(self, text: str) -> bool:
-        return self._is(self.stop, text, f"{self.no}|{self.yes}|{self.polite}")
-
-    def ends_in_stop(self, text: str) -> bool:
-        return any(self.is_stop(" ".join(words(text)[-count:])) for count in (1, 2, 3))
-
-    def _is(self, pattern: str, text: str, beside: str = "") -> bool:
-        """Returns whether the text is the pattern and nothing else, since "yes, but not today" is no yes."""
-        said = words(text)
-        other = f"(?:(?:{beside or self.polite}) )*"
-        whole = f"{other}(?:(?:{pattern}) {other})+"
-        return len(said) <= _MAX_SHORT and bool(re.fullmatch(whole, "".join(f"{word} " for word in said)))
-
-
-_PHRASES = {
-    "en": Phrases(
-        "yes|yeah|yep|sure|ok|okay|go ahead|do it",
-        "no|nope|don't|do not|don't do it|don't do that",
-        "stop|stop it|stop that|stop talking|cancel|cancel that|quiet|be quiet|never mind|nevermind|wait|hold on",
-        "please|thanks|thank you|oh|hey",
-        "Shall I run {}?",
-    ),
-    "de": Phrases(
-        "ja|okay|mach das", "nein|nicht", "stopp|stop|halt|abbrechen", "bitte|danke", "Soll ich {} ausführen?"
-    ),
-    "es": Phrases("sí|si|vale|adelante", "no", "para|alto|basta|cancela", "por favor|gracias", "¿Ejecuto {}?"),
-    "fr": Phrases("oui|d'accord|vas y", "non", "stop|arrête|annule", "s'il te plaît|merci", "Dois-je exécuter {} ?"),
-    "it": Phrases("sì|si|va bene", "no", "stop|basta|ferma|annulla", "per favore|grazie", "Eseguo {}?"),
-    "nl": Phrases("ja|oké|doe maar", "nee|niet", "stop|annuleer", "graag|dank je", "Zal ik {} uitvoeren?"),
-    "pt": Phrases("sim|pode", "não", "para|pare|cancela", "por favor|obrigado|obrigada", "Devo executar {}?"),
+_CONSENT = {
+    "en": "Shall I run {}?",
+    "de": "Soll ich {} ausführen?",
+    "zh": "要执行{}吗？",
+    "es": "¿Ejecuto {}?",
+    "fr": "Dois-je exécuter {} ?",
+    "it": "Eseguo {}?",
+    "nl": "Zal ik {} uitvoeren?",
+    "pt": "Devo executar {}?",
 }
-LANGUAGES = tuple(_PHRASES)
-
-
-def phrases_of(language: str) -> Phrases:
-    return _PHRASES.get(language, _PHRASES["en"])
-
-
-def words(text: str) -> list[str]:
-    return [word.replace("\u2019", "'") for word in _WORD.findall(text.casefold())]
 
 
 def after_wake(phrase: str, text: str) -> str | None:
     """Returns what follows the wake phrase, or None. One word may precede it, and its spelling may differ a little."""
     wanted = words(phrase)
-    found = list(_WORD.finditer(text))[: len(wanted) + 3]
+    found = list(WORD.finditer(text))[: len(wanted) + 3]
     for at, first in enumerate(found[:2]):
         for last in found[at:]:
             said = words(text[first.start() : last.end()])
@@ -86,8 +37,9 @@ def _is_alike(first: str, second: str) -> bool:
     return SequenceMatcher(None, first, second).ratio() >= _ALIKE
 
 
-def aloud(calls: Sequence[Call]) -> str:
-    return ", then ".join(map(_aloud, calls))
+def consent_question(call: Call, language: str) -> str:
+    """Reads out a call with its real values, since those are what the user consents to."""
+    return _CONSENT.get(language, _CONSENT["en"]).format(_aloud(call))
 
 
 def _aloud(call: Call) -> str:

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from agentx.artifacts.records import Call, Json
 from agentx.runtime.voice.audio import Clip
-from agentx.runtime.voice.dialogue.phrases import Phrases, aloud
+from agentx.runtime.voice.dialogue.phrases import consent_question
 
 _SENTENCE_END = re.compile(r"(?<!\b[A-Z][a-z])(?<!Mrs)(?<!\b\w)[.!?]+[\"')]*\s+|[\u3002\uff01\uff1f\n]\s*")
 _MAX_SENTENCE = 200  # characters. A synthesiser's time and memory grow with them
@@ -117,14 +117,26 @@ class Reply:
     request: str
     _tts: TtsQueue
     _output: Output
-    _phrases: Phrases
+    _language: str
     working: bool = True
+    answer: str = ""  # once the work has ended
     asks_back: bool = False
+    asks_for_value: bool = False
     made: tuple[Call, ...] = ()  # the calls that succeeded, once the work has ended
     wanted: tuple[Call, bool] | None = None  # the call that waits to start, and whether it needs consent
     question: Sentence | None = None  # the last sentence of a question for consent, until it is answered
     _muted: bool = False
     _stopped: bool = False
+
+    @property
+    def said(self) -> str:
+        """Returns the text for the history, which is what was spoken.
+
+        The planner knows a question by its exact words, so one that may be answered stays whole. A value may be given
+        at any time, and a yes only to a question that was heard out.
+        """
+        is_heard_out = not (self._muted or self._tts.sentences)
+        return self.answer if self.asks_back and (self.asks_for_value or is_heard_out) else self._tts.spoken
 
     def say(self, text: str, last: bool) -> None:
         if not self._muted:
@@ -152,7 +164,7 @@ class Reply:
                 self._decide(granted=True)
         elif not self.question:
             self._tts.write("", last=True)
-            self._tts.write(self._phrases.question.format(aloud([call])), last=True)
+            self._tts.write(consent_question(call, self._language), last=True)
             self.question = self._tts.sentences[-1]
             self._output.emit("consent", name=call.name, arguments=call.arguments)
         elif quiet and self.question.ended is not None and now > self.question.ended + CONSENT_SECONDS:

@@ -12,7 +12,7 @@ from agentx.artifacts.schemas.structure import subschemas
 from agentx.runtime.grammar.aliases import words_of
 from agentx.runtime.grammar.allowed_values import Values
 from agentx.runtime.predictor.examples import Examples
-from agentx.runtime.voice.dialogue.phrases import words
+from agentx.runtime.replies.phrases import words
 
 _DANGLING = frozenset(["a", "an", "the", "my", "to", "for", "of", "at", "in", "with", "and", "or", "um", "uh"])
 _FOLLOWING = frozenset(["to", "for", "of", "at", "in", "on", "with", "from", "by", "about", "until"])

@@ -10,8 +10,8 @@ from tokenizers import Tokenizer
 
 from agentx.artifacts.arrays import Array
 from agentx.artifacts.errors import InputError
+from agentx.runtime.replies.phrases import words
 from agentx.runtime.voice.audio import RATE
-from agentx.runtime.voice.dialogue.phrases import words
 
 # Whisper was trained on windows of 30 s, and its time goes with the window. With much less silence than this behind a
 # request, it says the request again and again.

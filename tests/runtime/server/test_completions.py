@@ -42,15 +42,18 @@ def prefilled(reply):
     return reply.usage.prompt_tokens - reply.usage.prompt_tokens_details.cached_tokens
 
 
-def test_a_client_gets_the_calls_that_are_ready_then_the_rest_then_an_answer(client, say):
-    say("I rang Gus.")
+def test_a_client_gets_the_calls_that_are_ready_then_the_rest_then_an_answer(client):
     first = ask(client, "call Gus")
     assert calls_of(first) == [("find_person", {"name": "Gus"})] and first.choices[0].finish_reason == "tool_calls"
     assert first.choices[0].message.content is None and prefilled(first) < 12
     second = ask(client, *(messages := ["call Gus", *answered(first, PHONE)]))
     assert calls_of(second) == [("dial", {"number": "555"})] and second.usage.total_tokens == 0
     [last] = ask(client, *messages, *answered(second, "ok")).choices
-    assert (last.message.content, last.message.tool_calls, last.finish_reason) == ("I rang Gus.", None, "stop")
+    assert (last.message.content, last.message.tool_calls, last.finish_reason) == (
+        "Done: dial (number Gus).",
+        None,
+        "stop",
+    )
 
 
 def test_a_plan_goes_on_from_calls_that_this_server_never_made(client):
@@ -62,9 +65,9 @@ def test_a_plan_goes_on_from_calls_that_this_server_never_made(client):
 
 
 def test_a_long_result_does_not_overflow_its_own_turn_or_a_later_one(client, say):
-    say("Lit.")
+    say("It is a word.")
     messages = [request := "switch on the attic light", *answered(ask(client, request), "word " * 9000)]
-    assert ask(client, *messages).choices[0].message.content == "Lit."
+    assert ask(client, *messages).choices[0].message.content == "It is a word."
     assert calls_of(ask(client, *messages, {"role": "assistant", "content": "Lit."}, BOTH)) == LIT_AND_WARM
 
 
@@ -99,7 +102,7 @@ def test_an_error_stops_the_plan_or_has_the_call_made_again(client, say, result)
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_tag_turns_free_text_into_calls_in_one_reply(client, say, stream):
-    messages = [BOTH, *answered(ask(client, BOTH, tools=HOME[:1]), "it is lit now")]
+    messages = [BOTH, *answered(ask(client, BOTH, tools=HOME[:1]), "it is lit now " * 99)]
     say("It is lit < so next: <call> never said")
     if stream:
         deltas = [chunk.choices[0].delta for chunk in ask(client, *messages, stream=True)]
@@ -342,11 +345,10 @@ def test_a_system_prompt_that_starts_with_the_time_costs_only_that_line(client, 
     assert prefilled(second) < prefilled(ask(client, BOTH)) + 12 < prefilled(first)
 
 
-def test_an_agent_frameworks_own_loop_carries_out_a_plan(client, say):
-    say("I rang Gus.")
+def test_an_agent_frameworks_own_loop_carries_out_a_plan(client):
     house, provider = workloads.House(), OpenAIProvider(base_url=str(client.base_url), api_key="none")
     agent = pydantic_ai.Agent(OpenAIChatModel("home", provider=provider), tools=house.tools, instructions="Be brief.")
-    assert agent.run_sync("call Gus").output == "I rang Gus." and house.done == [("dial", "Gus's phone")]
+    assert agent.run_sync("call Gus").output == "Done: dial (number Gus)." and house.done == [("dial", "Gus's phone")]
 
     class Report(pydantic.BaseModel):
         fine: bool

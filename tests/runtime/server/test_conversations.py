@@ -10,7 +10,6 @@ from agentx.runtime.planner.loading import open_planner
 from agentx.runtime.prompt.renderer import Renderer
 from agentx.runtime.server.openai.requests import read_question
 from agentx.runtime.server.openai.schema import read_body
-from scripts import dictate
 from serving import answered, ask, calls_of, serving
 from workloads import HOME_TOOLS, House
 
@@ -34,9 +33,8 @@ def dialled(identity, arguments='{"number": "5"}'):
     return said("assistant", None, tool_calls=[{"id": identity, "function": {"name": "dial", "arguments": arguments}}])
 
 
-def test_a_conversation_has_the_same_tokens_in_a_chat_a_server_and_their_logs(spliced, served, save, monkeypatch):
+def test_a_conversation_has_the_same_tokens_in_a_chat_a_server_and_their_logs(spliced, served, save):
     tokenizer = served.session.model.tokenizer
-    dictate(monkeypatch, tokenizer, "It is done.")
     house = House()
     with load(spliced, threads=1) as agent:
         chat = agent.chat(house.tools, log=(log := save("log.jsonl")))
