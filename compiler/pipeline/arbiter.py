@@ -3,7 +3,6 @@
 Its examples are about no tool of the bundle. A small model would pass a trace's results off as today's.
 """
 
-
 from msgspec import structs
 
 from agentx.artifacts.bundle.manifest import ArbiterCase, ArbiterPrompts, Blob, Template

@@ -77,7 +77,8 @@ def _action(call: ToldCall, wording: Wording, *, is_past: bool) -> str:
     given = _given(call)
     titles = [key for key in given if key in ("name", "title") or (is_identifier(key) and len(name_words(key)) == 1)]
     if titles and isinstance(given[titles[0]], str):
-        words.append(_quoted(given.pop(titles[0]), wording))
+        title = given.pop(titles[0])
+        words.append(f"({title})" if isinstance(title, Source) else _quoted(title, wording))
     if "to" in given:
         words.append(f"to {value_text(given.pop('to'), wording)}")
     details = _details(given, wording)

@@ -1,16 +1,17 @@
-"""Times whole tasks on the demo's tools: plan, run and arbiter. Usage: python tests/benchmarks/task.py BUNDLE [TRACES]
+"""Times whole tasks on the demo's tools. Usage: python tests/benchmarks/task.py BUNDLE [TRACES] [--baseline MODEL]
 
-Both rows run the same loop, interleaved, each on a fresh database. Warm has `bench`'s planner. Its arbiter has agentx's
-own prompts and no drafts, and the time that their stored prefixes take to load is not counted, as if each had a slot.
+Both rows run the same loop, interleaved, each on a fresh database. agentx's row is what `run` does. Warm is the usual
+way: `bench`'s planner on the untrained MODEL, which also writes each answer. It has the arbiter's prompts, no drafts,
+and the time that their prefixes take is not counted, as if each had a slot. MODEL is by default SmolLM2-360M for a
+trained bundle, and else the bundle's own. It needs the chat template of the bundle's model.
 """
 
+import argparse
 import os
 import sqlite3
-import sys
 import tempfile
 from collections import defaultdict
 from contextlib import closing, contextmanager
-from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from statistics import mean, median
@@ -19,50 +20,64 @@ from types import SimpleNamespace
 
 from agentx.artifacts import references
 from agentx.artifacts.errors import PlanError
+from agentx.artifacts.progress import Progress
 from agentx.artifacts.records import READS, Call, Request
-from agentx.compiler.eval.bench.baseline import Baseline
+from agentx.compiler.eval.bench.baseline import Baseline, BaselineModel
+from agentx.compiler.models import locate
 from agentx.datasets import demo
 from agentx.datasets.workload import read_traces
 from agentx.runtime import Toolbox
 from agentx.runtime.agent.arbiter.arbiter import Arbiter
-from agentx.runtime.agent.arbiter.text_stream import GenerationParams
 from agentx.runtime.agent.call_log import CallLog
 from agentx.runtime.agent.loop import Policy
+from agentx.runtime.agent.shared import SharedModel
 from agentx.runtime.agent.task import Task
 from agentx.runtime.agent.tools.executor import Executor, Permissions
 from agentx.runtime.agent.tools.toolbox import bind
+from agentx.runtime.engines import open_model
+from agentx.runtime.kv_cache.cache import LoadedPrompt
+from agentx.runtime.kv_cache.prefix_cache import prefill
 from agentx.runtime.planner.loading import open_planner
 from agentx.runtime.planner.requests import PlanParams
+from agentx.runtime.prompt.segments import tokens_of
+from agentx.runtime.replies.replies import Replies
+
+USUAL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
-class Ours:
+class Ours(SharedModel):
     unbilled = 0.0
 
-    def __init__(self, planner):
-        self.session, self.arbiter, self.asked = planner.session, Arbiter(planner.session), []
-        self.plan, self.reconsider = planner.plan, self.arbiter.reconsider
-
     def prepare(self):
-        """The last task's arbiter has left its own prefix in the engine, and loading ours again is counted."""
-        self.session.cache.hold()
-
-    def answer(self, request, params, may_replan):
-        self.asked.append((request, may_replan, verdict := self.arbiter.answer(request, params, may_replan=may_replan)))
-        return verdict
+        """Nothing is prepared: if a task needs the arbiter, making it is counted."""
 
 
 class Warm:
-    def __init__(self, planner):
-        self.baseline, self.unbilled, session = Baseline(planner), 0.0, copy(planner.session)
+    replies = Replies()  # which word only the reports of failures
 
-        def unbilled_load(prompt):
-            began, loaded = perf_counter(), planner.session.cache.load_in_place(prompt)
-            self.unbilled += perf_counter() - began
-            return loaded
+    def __init__(self, planner, other):
+        self.baseline = baseline = Baseline(planner, other)
+        self.unbilled = 0.0
+        self.prepare = baseline.reset
+        self.engine = baseline.model.engine(planner.session.settings.context, baseline.mode)
+        session = SimpleNamespace(
+            bundle=planner.session.bundle,
+            model=baseline.model,
+            vocabulary=baseline.vocabulary,
+            engine=self.engine,
+            cache=SimpleNamespace(load_in_place=self.load_prefix),
+        )
+        self.arbiter = Arbiter(SimpleNamespace(base=session), draft=False)
+        self.reconsider = self.arbiter.reconsider
 
-        session.cache = SimpleNamespace(load_in_place=unbilled_load)
-        arbiter = Arbiter(session, draft=False)
-        self.answer, self.reconsider, self.prepare = arbiter.answer, arbiter.reconsider, self.baseline.reset
+    def load_prefix(self, prompt):
+        began = perf_counter()
+        prefill(self.engine, tokens_of(prompt.segments[:-1]))
+        self.unbilled += perf_counter() - began
+        return LoadedPrompt(prompt.tokens, len(self.engine.held))
+
+    def answer(self, request, tools, params, may_replan):
+        return self.arbiter.answer(request, params, may_replan=may_replan)
 
     def plan(self, request, params):
         """A replan is a whole plan, of which the loop repeats no side effect."""
@@ -112,30 +127,37 @@ def attempt(planner, agent_model, trace, wanted):
         return seconds, run.stats.answer_seconds - agent_model.unbilled, run.stats.replans, right
 
 
-def main(folder, traces=demo.TEST):
-    planner = open_planner(folder)
-    for blob in planner.session.bundle.manifest.blobs.values():
-        planner.session.bundle.path(blob)
-    agent_models, rows = {"warm": Warm(planner), "agentx": Ours(planner)}, defaultdict(list)
-    bare, pairs = Arbiter(planner.session, cache=False, draft=False), []
-    for number, trace in enumerate(read_traces([Path(traces)], planner.session.bundle.tools)):
+def open_usual(name, planner):
+    engine = planner.session.bundle.manifest.fingerprint.engine
+    source = locate(name, None, Progress(), engine=engine)
+    file = source.converted(Progress())
+    return BaselineModel(source.name, file, open_model(engine, file, planner.session.model.threads))
+
+
+def main(folder, traces, baseline, threads):
+    planner = open_planner(folder, threads)
+    bundle = planner.session.bundle
+    for blob in bundle.manifest.blobs.values():
+        bundle.path(blob)
+    baseline = baseline or (USUAL_MODEL if bundle.manifest.training else None)
+    agent_models = {"warm": Warm(planner, baseline and open_usual(baseline, planner)), "agentx": Ours(planner)}
+    print(f"warm: {agent_models['warm'].baseline.source.name}; agentx: {bundle.manifest.model_name}")
+    rows = defaultdict(list)
+    for number, trace in enumerate(read_traces([Path(traces)], bundle.tools)):
         wanted = wanted_of(planner, trace)
         for name in sorted(agent_models, reverse=bool(number % 2)):
             rows[name].append(attempt(planner, agent_models[name], trace, wanted))
-        while agent_models["agentx"].asked:
-            request, may_replan, verdict = agent_models["agentx"].asked.pop()
-            pairs.append((bare.answer(request, GenerationParams(), may_replan=may_replan), verdict))
     warm = sum(each[0] for each in rows["warm"])
     for name, row in rows.items():
-        seconds, arbiter, replans, right = zip(*row, strict=True)
-        times = f"mean {mean(seconds):.2f} s, p50 {median(seconds):.2f}, arbiter {mean(arbiter):.2f}"
+        seconds, answers, replans, right = zip(*row, strict=True)
+        times = f"mean {mean(seconds):.3f} s, p50 {median(seconds):.3f}, answer {mean(answers):.3f}"
         print(f"{name}: {times}, {warm / sum(seconds):.2f}x, {sum(right)} of {len(row)} right, {sum(replans)} replans")
-    for part in ("prefill_seconds", "decode_seconds", "prompt_tokens", "cached_tokens", "output_tokens", "steps"):
-        slow, fast = (mean(getattr(verdict.stats, part) for verdict in side) for side in zip(*pairs, strict=True))
-        ratio = f", {slow / fast:.2f}x" if part.endswith("seconds") else ""
-        print(f"arbiter's {part}: {slow:.3f} with no cache and no drafts, {fast:.3f} with both{ratio}")
-    print(f"answers that differ: {sum(slow.text != fast.text for slow, fast in pairs)} of {len(pairs)}")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    parser = argparse.ArgumentParser()
+    parser.add_argument("folder")
+    parser.add_argument("traces", nargs="?", default=demo.TEST)
+    parser.add_argument("--baseline")
+    parser.add_argument("--threads", type=int)
+    main(**vars(parser.parse_args()))

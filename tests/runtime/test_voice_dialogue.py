@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from agentx.runtime.replies.phrases import phrases_of
 from agentx.runtime.voice.audio import RATE, TICK
 from agentx.runtime.voice.dialogue.phrases import after_wake
-from rehearsal import ANSWER, Rehearsal
+from rehearsal import ANSWER, QUESTIONS, Rehearsal
 
 
 def test_the_work_starts_before_the_turn_ends_and_the_tools_after():
@@ -98,6 +98,19 @@ def test_a_yes_counts_only_for_a_question_that_was_heard_out():
     talk = Rehearsal().say("yes").wait(3).say("wipe").until("speaking").say("yes").wait(3)
     assert talk.of("speaking", "text") == ["Shall I run wipe?"] * 2 and not talk.ran and len(talk.of("plan")) == 1
     assert talk.say("yes").wait(3).ran == ["wipe"]
+
+
+@pytest.mark.parametrize("answer", ["yes", "no", "never mind", "ten minutes"])
+@pytest.mark.parametrize("seconds", [1, 15])
+def test_the_answer_to_a_question_is_planned_behind_that_question(answer, seconds):
+    talk = Rehearsal().say("guess").until("done").wait(seconds).say(answer).wait(4)
+    assert [job[2:] for job in talk.jobs if job[0] == "plan"][-1] == (answer, ["guess", QUESTIONS["guess"]])
+
+
+@pytest.mark.parametrize(("request_", "is_whole"), [("timer", True), ("guess", False)])
+def test_a_value_may_interrupt_its_question_but_a_best_guess_must_be_heard_out(request_, is_whole):
+    talk = Rehearsal().say(request_).until("speaking").wait(0.3).say("Yes").wait(4)
+    assert (talk.history[1] == QUESTIONS[request_]) == is_whole
 
 
 @pytest.mark.parametrize("settings", [{"barge_in": False}, {"residual_echo": True}], ids=["deaf", "cancelled"])

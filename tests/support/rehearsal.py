@@ -4,11 +4,12 @@ A frame of speech holds the number of its word, so a recogniser hears exactly th
 """
 
 import heapq
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
 
-from agentx.artifacts.records import Call
+from agentx.artifacts.records import Call, Missing
 from agentx.runtime.agent.steps import Run
 from agentx.runtime.decoding.loop import Stats
 from agentx.runtime.planner.planner import Plan
@@ -19,6 +20,7 @@ from agentx.runtime.voice.dialogue.vocabulary import UserVocabulary
 ANSWER = "It is done now. There is a good deal more that I could say about it."
 WORD = 0.25  # seconds, heard or spoken
 TOOLS = ("light", "wipe", "heat")  # a request calls those that it names. `wipe` needs consent
+QUESTIONS = {"guess": "Shall I send “Hi。”?", "timer": "I need more. For how long should it run?"}  # by request
 NO_STATS = Stats(**dict.fromkeys(Stats.__dataclass_fields__, 0))
 
 
@@ -81,7 +83,10 @@ class Rehearsal:
 
     def act(self, plan, history, again):
         self.jobs.append(("act", self.dialogue.now, plan.request, again))
-        self.later("call", lambda: self.go_on(plan, plan.calls))
+        if question := QUESTIONS.get(plan.request):
+            self.later("answer", lambda: self.finish(plan, "unsure", question, question))
+        else:
+            self.later("call", lambda: self.go_on(plan, plan.calls))
 
     def go_on(self, plan, calls):
         if calls:
@@ -102,7 +107,8 @@ class Rehearsal:
 
     def finish(self, plan, outcome, answer, unwritten):
         run = Run(request=plan.request, calls=[], answer=answer, outcome=outcome, confidence=1, stats=None)
-        self.dialogue.finished(run, unwritten)
+        missing = Missing("timer", ("minutes",)) if plan.request == "timer" else None
+        self.dialogue.finished(replace(run, missing=missing), unwritten)
 
     def synthesise(self, sentence):
         clip = Clip(np.zeros(len(sentence.text.split())), round(1 / WORD))

@@ -57,7 +57,7 @@ def test_a_conversation_has_the_same_tokens_in_a_chat_a_server_and_their_logs(sp
     prompt_format = msgspec.structs.replace(served.session.bundle.manifest.prompt_format, history_tokens=512)
     renderer = Renderer(tokenizer, prompt_format, served.session.renderer.notation)
     [tokens] = {tuple(renderer.history(history)) for history in histories}
-    assert """$1.phone\n$1 = {"phone":"Gus's phone"}\nIt is done.""" in served.session.vocabulary.text(tokens)
+    assert """$1.phone\n$1 = {"phone":"Gus's phone"}\nDone: dial""" in served.session.vocabulary.text(tokens)
 
 
 def test_an_untrained_bundle_reads_earlier_results_as_text_and_no_calls(served):
