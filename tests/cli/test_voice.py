@@ -114,7 +114,7 @@ def test_stop_silences_the_echo(talk, tmp_path):
 def test_a_wake_phrase_in_real_time_without_tools(talk):
     parts = ["Light up the attic.", 2, "Hey computer, switch on the kitchen light."]
     events, _ = talk(parts, "--wake", "hey computer", "--real-time", "--denoise")
-    assert of(events, "answer", "text") == ["The plan is: light on, room: kitchen."] and "attic" not in str(events)
+    assert of(events, "answer", "text") == ["I would run light on (room kitchen)."] and "attic" not in str(events)
 
 
 def test_what_a_random_whisper_makes_of_speech_is_no_request(talk, tiny_whisper):

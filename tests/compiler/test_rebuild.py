@@ -151,7 +151,7 @@ def test_an_interrupted_build_resumes_to_the_same_id(home, gguf, spliced, tmp_pa
     flip(cut := next(tmp_path.glob(f".out.building/bundle/{Bundle(spliced).manifest.layout.pool.stored[0].kv.path}")))
     run_build(recipe, None, None, second := Interrupting())
     assert Bundle(tmp_path / "out").id == Bundle(spliced).id and Bundle(tmp_path / "out").faults() == []
-    assert set(second.steps) == {"Computing KV", "Preparing the arbiter"}
+    assert set(second.steps) == {"Computing KV"}
     again = [
         p.name for p in tmp_path.glob("out/blobs/sha256/*") if staged.get(p.name) not in (None, p.stat().st_mtime_ns)
     ]

@@ -47,13 +47,7 @@ def house():
     return House()
 
 
-@pytest.fixture
-def says(monkeypatch, model):
-    return lambda *texts: dictate(monkeypatch, model.tokenizer, *texts)
-
-
-def test_a_chat_follows_up_on_its_earlier_call(talker, house, says):
-    says(ANSWER)
+def test_a_chat_follows_up_on_its_earlier_call(talker, house):
     with load(talker, threads=1) as agent:
         for room in ROOMS[:2]:
             chat = agent.chat(house.tools)
@@ -62,15 +56,14 @@ def test_a_chat_follows_up_on_its_earlier_call(talker, house, says):
     assert house.done == [("light_on", room) for room in ROOMS[:2] for _ in range(2)]
 
 
-def test_a_server_runs_a_tool_loop_follows_up_and_takes_a_system_prompt(talker, says):
-    says(ANSWER)
+def test_a_server_runs_a_tool_loop_follows_up_and_takes_a_system_prompt(talker):
     with serving(open_planner(talker, threads=1)) as client:
         messages = ["call Ada"]
         for wanted, result in [(("find_person", {"name": "Ada"}), '{"phone": "5"}'), (("dial", {"number": "5"}), "ok")]:
             reply = ask(client, *messages)
             assert calls_of(reply) == [wanted]
             messages += answered(reply, result)
-        assert ask(client, *messages).choices[0].message.content == ANSWER
+        assert ask(client, *messages).choices[0].message.content == "Done: dial (number Ada)."
         lit = [("light_on", {"room": "attic"})]
         assert calls_of(ask(client, {"role": "system", "content": BRIEFLY.content}, "light up the attic")) == lit
         messages = ["light up the attic", *answered(ask(client, "light up the attic"), "null")]
@@ -94,11 +87,11 @@ def test_free_text_comes_from_the_model_without_its_adapter(trained, pupil, tmp_
 
 
 @pytest.mark.parametrize("stepwise", [False, True])
-def test_a_later_plan_reads_the_calls_that_were_made(trained, house, says, monkeypatch, stepwise):
+def test_a_later_plan_reads_the_calls_that_were_made(trained, house, model, monkeypatch, stepwise):
     plans = []
     plan = Planner.plan
     monkeypatch.setattr(Planner, "plan", lambda *given: plans.append(plan(*given)) or plans[-1])
-    says("temporary", "permanent")
+    dictate(monkeypatch, model.tokenizer, "temporary", "permanent")
     house.busy = 1
     with load(trained, threads=1) as agent:
         run = agent.run("call Ada", house.tools, stepwise=stepwise)
