@@ -10,7 +10,6 @@ from agentx.runtime.planner.loading import open_planner
 from agentx.runtime.prompt.renderer import Renderer
 from agentx.runtime.server.openai.requests import read_question
 from agentx.runtime.server.openai.schema import read_body
-from scripts import dictate
 from serving import answered, ask, calls_of, serving
 from workloads import HOME_TOOLS, House
 
@@ -34,9 +33,8 @@ def dialled(identity, arguments='{"number": "5"}'):
     return said("assistant", None, tool_calls=[{"id": identity, "function": {"name": "dial", "arguments": arguments}}])
 
 
-def test_a_conversation_has_the_same_tokens_in_a_chat_a_server_and_their_logs(spliced, served, save, monkeypatch):
+def test_a_conversation_has_the_same_tokens_in_a_chat_a_server_and_their_logs(spliced, served, save):
     tokenizer = served.session.model.tokenizer
-    dictate(monkeypatch, tokenizer, "It is done.")
     house = House()
     with load(spliced, threads=1) as agent:
         chat = agent.chat(house.tools, log=(log := save("log.jsonl")))
@@ -59,7 +57,7 @@ def test_a_conversation_has_the_same_tokens_in_a_chat_a_server_and_their_logs(sp
     prompt_format = msgspec.structs.replace(served.session.bundle.manifest.prompt_format, history_tokens=512)
     renderer = Renderer(tokenizer, prompt_format, served.session.renderer.notation)
     [tokens] = {tuple(renderer.history(history)) for history in histories}
-    assert """$1.phone\n$1 = {"phone":"Gus's phone"}\nIt is done.""" in served.session.vocabulary.text(tokens)
+    assert """$1.phone\n$1 = {"phone":"Gus's phone"}\nDone: dial""" in served.session.vocabulary.text(tokens)
 
 
 def test_an_untrained_bundle_reads_earlier_results_as_text_and_no_calls(served):
