@@ -102,11 +102,13 @@ class Grounding(Struct, frozen=True, omit_defaults=True):
     unsaid: tuple[Any, ...] = ()  # the values, as plans have them, that need not be said
     prefers: tuple[str, ...] = ()  # the readings to take where words have several
     hours: tuple[int, ...] = ()  # that the traces have, which tell the morning from the evening
-    synonyms: tuple[tuple[str, tuple[str, ...]], ...] = ()  # for a choice, other words that the traces say it with
+    synonyms: tuple[tuple[Any, tuple[str, ...]], ...] = ()  # for a choice or a number, other words that say it
+    shape: Literal["", "name", "code"] = ""  # of text, if all its values have capitals, or are one word with digits
     in_context: bool = False  # whether a value may come from the context too
     in_parts: bool = False  # whether text may be a part of a path, an address or a quotation
     in_words: bool = False  # whether text may be a part of a word
     is_usual: bool = False  # whether most calls have the argument, so that a bad value is not just left out
+    when_said: bool = False  # whether a call has this optional argument whenever its request says a value for it
 
 
 class Slot(Struct, frozen=True, omit_defaults=True):
@@ -276,6 +278,7 @@ class Settings(Struct, frozen=True, omit_defaults=True, rename={"smoothing": "do
     model_weight: float  # of the model's log-probabilities, where the prior's have 1
     smoothing: float  # the share of the prior's token distribution that follows the model
     prior_weight: float | None = None  # where a trained model's log-probabilities have 1. It replaces `model_weight`
+    reads_answers: bool = False  # whether a trained model has learnt from many of the user's answers to questions
 
 
 class Inputs(Struct, frozen=True, rename={"synthetic_examples": "stand_ins"}):

@@ -39,12 +39,16 @@ from agentx.compiler.prompt.style import (
     trained_style,
 )
 from agentx.compiler.prompt.template import read_template
+from agentx.compiler.train.composition.composer import scarcity
 from agentx.runtime.engines.base import TextModel
 from agentx.runtime.grammar.fragments import compile_fragment
 from agentx.runtime.grammar.notation import Notation
+from agentx.runtime.planner.follow_ups import questioned
 from agentx.runtime.prompt.descriptions import describe_in_full
 from agentx.runtime.prompt.renderer import Renderer
 
+_PRIOR_WEIGHT_OF_FEW = 2.0  # beside a trained model, which then knows few wordings
+_MANY_ANSWERS = 100  # traces that answer a question, from which a model reads an answer better than code does
 _HISTORY_TOKENS = 512  # that a trained model reads
 
 
@@ -126,7 +130,9 @@ def apply_style(job: Job, corpus: Corpus, model: TextModel, style: Style, revise
         sizes.static, longest, model.facts.context, job.given.context_size, style.examples, prior=corpus.has_prior
     )
     if job.trained:
-        settings = replace(settings, prior_weight=0.0, retrieves=False)
+        weight = round(_PRIOR_WEIGHT_OF_FEW * scarcity(len(corpus.traces)) ** 2, 1)
+        reads_answers = sum(questioned(trace.to_request()) is not None for trace in corpus.traces) >= _MANY_ANSWERS
+        settings = replace(settings, prior_weight=weight, retrieves=False, reads_answers=reads_answers)
     lengths = np.array([len(renderer.example(example)) for example in corpus.examples], np.int64)
     revision = revised.revision if revised else None
     return Prompts(

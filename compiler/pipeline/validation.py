@@ -32,7 +32,7 @@ from agentx.runtime.planner.toolsets import Toolsets
 from agentx.runtime.predictor.predictors import Predictors
 
 _WEIGHTS = (MODEL_WEIGHT, 0.15, 0.5, 0.75, 1.0)  # of the model; the first stays unless another is clearly better
-_PRIOR_WEIGHTS = (0.0, 0.3, 0.7, 1.2)  # beside a trained model. With the first, the prior only drafts
+_PRIOR_WEIGHTS = (0.0, 0.3, 0.7, 1.2)  # beside a trained model. With 0, the prior only drafts
 _CLEARLY = 0.015
 _GAIN = 0.002  # from which the prior votes beside a trained model
 _TOLERANCE = 0.02  # of accuracy, within which spliced prompts count as equal to exact ones
@@ -140,7 +140,7 @@ def _measure(
     engine = workspace.engine
     settings = workspace.prompts.settings
     cache = KVCache(engine, workspace.writer, workspace.rotations, capacity=settings.context)
-    weights = _WEIGHTS if settings.prior_weight is None else _PRIOR_WEIGHTS
+    weights = _WEIGHTS if settings.prior_weight is None else (settings.prior_weight, *_PRIOR_WEIGHTS)
     margins = np.full((len(held), len(weights)), _LOST)
     costs = []
     seen: list[tuple[list[Proposal], Array]] = []
@@ -159,7 +159,9 @@ def _measure(
             margins[number] = _margins(prepared, plan, logits, weights, seen)
         advance(1)
     soft = (0.5 + 0.5 * np.tanh(margins / _SOFTNESS / 2)).mean(axis=0)
-    needed = _GAIN if weights is _PRIOR_WEIGHTS else _CLEARLY if len(held) >= _ENOUGH else np.inf
+    needed = _CLEARLY if len(held) >= _ENOUGH else np.inf
+    if settings.prior_weight is not None:
+        needed = _GAIN + _CLEARLY * settings.prior_weight
     best = int(soft.argmax()) if soft.max() > soft[0] + needed else 0
     rates = Rates()
     for proposals, choices in seen:

@@ -55,7 +55,7 @@ def train_prior(
     taggers: Sequence[Arrays],
     advance: Callable[[int], None],
 ) -> Arrays:
-    """Returns the prior's arrays. The traces are the last of the selector's examples, and `advance` gets two for each."""
+    """Returns the prior's arrays. The traces are the selector's last examples, and `advance` gets two for each."""
     first = selector.examples - len(traces)
     arrays, *held_out = taggers
     prior = PriorModel({**arrays, "slots": slots}, tools)

@@ -13,6 +13,7 @@ from agentx.artifacts.arrays import Array, Arrays
 from agentx.artifacts.records import Call, Request, Tool, Trace, dump
 from agentx.compiler.data.descriptions import describe
 from agentx.compiler.data.small_talk import is_small_talk
+from agentx.compiler.train.augmentation.phrasebook import ASIDES
 from agentx.compiler.train.composition.folds import FOLDS, NO_FOLD, Composed
 from agentx.runtime.predictor.features import Vector, count_features, vectorise
 from agentx.runtime.predictor.selector import Selection
@@ -83,7 +84,9 @@ def train_selector(
     labels = label_matrix(tools, [*traces, *(Trace("", (Call(tool.name),)) for tool in tools)])
     # A negated request is still about its tool, and it is the prior that learns not to call that.
     is_fitted = np.ones(len(labels), bool)
-    is_fitted[len(examples) : len(traces)] = [bool(each.trace.calls) or is_small_talk(each.trace) for each in composed]
+    is_fitted[len(examples) : len(traces)] = [
+        bool(each.trace.calls) or is_small_talk(each.trace) or each.trace.request in ASIDES for each in composed
+    ]
     selector = {"features": features, "idf": idf} | _fit(matrix[is_fitted], labels[is_fitted])
     parts = np.array([*np.arange(len(examples)) % FOLDS, *(each.fold for each in composed), *[NO_FOLD] * len(tools)])
     held_out = np.zeros(labels.shape, np.float32)

@@ -11,6 +11,7 @@ from agentx.runtime.values.resolution import Resolver
 from agentx.runtime.values.spans import folded, is_boundary
 
 _VALUES = re.compile(rb'"((?:[^"\\]|\\.?)*)("|$)|(?<![\w$.])-?[0-9][0-9.eE+-]*|(?<![\w$.])-$')
+_NULL = re.compile(rb"(?<=[= ])n(?:u|ul|ull)?(?![a-z])(?=[^a-z]*$)")
 _OPEN_ESCAPE = re.compile(r"(?<!\\)((?:\\\\)*)(\\(?:u[0-9a-f]{0,3})?)$")
 
 
@@ -28,6 +29,8 @@ class CopyFilter:
         line = text.rpartition(b"\n")[2]
         written = len(line)
         line, newline, _ = (line + piece).partition(b"\n")
+        if (null := _NULL.search(line)) and null.start() >= written and self._is_named(line[: null.start()]):
+            return False
         taken: list[tuple[Grounding, str]] = []  # the line's numbers so far
         for value in _VALUES.finditer(line):
             is_text = value[1] is not None
@@ -52,6 +55,11 @@ class CopyFilter:
             if is_rival and number in numbers and float(number) not in (*other.unsaid, *grounding.unsaid):
                 numbers.remove(number)
         return numbers
+
+    def _is_named(self, start: bytes) -> bool:
+        """A value is not missing if the request names a choice for it."""
+        argument = self._notation.awaited(start.decode(errors="replace"))
+        return bool(argument and self._resolver.names_choice(argument[0], argument[1][0]))
 
     def _find_grounding(self, start: bytes) -> Grounding | None:
         argument = self._notation.awaited(start.decode(errors="replace"))

@@ -9,6 +9,7 @@ from dataclasses import replace
 from agentx.artifacts import references
 from agentx.artifacts.records import Call, Json, Request
 from agentx.runtime.replies.phrases import is_no, is_yes
+from agentx.runtime.replies.wording import QUESTION_MARKS
 from agentx.runtime.values.answers import Answer, read_answer
 from agentx.runtime.values.gaps import Resolution
 from agentx.runtime.values.resolution import Resolver
@@ -21,7 +22,7 @@ def questioned(request: Request) -> Request | None:
     if request.made or [turn.role for turn in request.history[-2:]] != ["user", "assistant"]:
         return None
     *earlier, asked, reply = request.history
-    is_question = not reply.calls and reply.content.rstrip().endswith(("?", "\uff1f")) and asked.content.strip()
+    is_question = not reply.calls and reply.content.rstrip().endswith(QUESTION_MARKS) and asked.content.strip()
     return replace(request, text=asked.content, history=tuple(earlier)) if is_question else None
 
 

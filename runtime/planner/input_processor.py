@@ -34,6 +34,7 @@ from agentx.runtime.values.sources import Sources
 # A single step depends on what the results say. A whole plan reaches them through references, and needs few tokens.
 _RESULT_TOKENS_FOR_STEP = 200
 RESULT_TOKENS_FOR_PLAN = 12
+_MAX_WEIGHT_IN_CHAT = 0.7  # of the prior beside a trained model
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ class InputProcessor:
         else:
             prediction = self._predict(toolset, request, shown)
         prompt = self._prompt(request, params, toolset, prediction)
-        sampler = self._sampler(params, toolset, prediction)
+        sampler = self._sampler(params, toolset, prediction, request)
         constraints = self.constraints(toolset, request)
         drafters: dict[str, Callable[[], Drafter]] = {
             "suffix": lambda: SuffixDrafter(self._suffixes, prediction.similarity),
@@ -166,7 +167,7 @@ class InputProcessor:
         offered = self._toolset if is_whole else OfferedTools(tools=tools, required=toolset.required)
         return self._predict(offered, request, shown)
 
-    def _sampler(self, params: PlanParams, toolset: Toolset, prediction: Prediction) -> Sampler:
+    def _sampler(self, params: PlanParams, toolset: Toolset, prediction: Prediction, request: Request) -> Sampler:
         settings = self._settings
         notation = toolset.renderer.notation
         if not (prediction.plan_prior and params.prior):
@@ -179,7 +180,9 @@ class InputProcessor:
         removed = [name for name in notation.aliases if name not in self._toolset.tools]
         heads = [notation.head(name).rpartition("\n")[2] for name in removed if name not in toolset.descriptions]
         unvoted = tuple(head.encode() for head in heads)
-        return TrainedSampler(prior, settings.prior_weight, settings.smoothing, params.sampling, unvoted)
+        is_follow_up = any(turn.role == "user" for turn in request.history)  # of which the prior reads only the end
+        weight = min(settings.prior_weight, _MAX_WEIGHT_IN_CHAT) if is_follow_up else settings.prior_weight
+        return TrainedSampler(prior, weight, settings.smoothing, params.sampling, unvoted)
 
     def _prompt(self, request: Request, params: PlanParams, toolset: Toolset, prediction: Prediction) -> Prompt:
         descriptions = [Segment(toolset.descriptions[name], KVSource.MEMORY) for name in prediction.described]

@@ -69,6 +69,7 @@ class _Draft:
     resolution: Resolution
     decoded: Decoded
     unlisted: UnlistedValueError | None = None  # for a value that the device does not list, which is then a gap too
+    asked: str = ""  # the request that it was made for, if this one only answers a question
 
     @classmethod
     def of(
@@ -133,7 +134,9 @@ class Planner:
             calls = self._checked(toolset, resolution.calls, len(request.made))
             return Plan.of(request, calls, draft.decoded, self.session.vocabulary, began)
         call = resolution.calls[at]
-        question = self.replies.question(toolset.tools[call.name], call.arguments, resolution.gaps[at], request.text)
+        question = self.replies.question(
+            toolset.tools[call.name], call.arguments, resolution.gaps[at], draft.asked or request.text
+        )
         plan = Plan.of(request, [], draft.decoded, self.session.vocabulary, began)
         return replace(plan, missing=resolution.missing, question=question)
 
@@ -146,15 +149,15 @@ class Planner:
         if not (questions and (earlier := questioned(request))):
             return self._generate(request, params)
         own = None
-        # A trained model has learnt to read an answer, but not to recall a best guess.
-        if self.session.bundle.manifest.training and not self._may_settle_guess(request, earlier):
+        # Even a model that has learnt to read answers cannot recall a best guess.
+        if self.session.settings.reads_answers and not self._may_settle_guess(request, earlier):
             own = self._generate(request, params)
             if own.resolution.calls and own.resolution.incomplete is None:
                 return own
         with suppress(PlanError):
             before = self._draft(earlier, replace(params, keep_history=False), questions - 1)
             if answered := self._answered(before, earlier, request, params.toolset or self._toolset):
-                return answered
+                return replace(answered, asked=before.asked or earlier.text)
         return own or self._generate(request, params)
 
     def _may_settle_guess(self, request: Request, earlier: Request) -> bool:

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agentx.artifacts.bundle.manifest import Grounding
-from agentx.artifacts.records import Json, Schema
-from agentx.artifacts.schemas.structure import Signature, flatten
-from agentx.runtime.values.arguments import types_of
+from agentx.artifacts.records import Json
+from agentx.runtime.values.arguments import is_array, types_of
 from agentx.runtime.values.choices import choices_of, named_choices, plain_words, said_choices
 from agentx.runtime.values.gaps import Gap
 from agentx.runtime.values.readings import MARKED, is_within_bounds
 from agentx.runtime.values.resolution import Resolver
-from agentx.runtime.values.spans import FORMS, Span, items_of, quotations
+from agentx.runtime.values.spans import FORMS, Span, items_of, quotations, shape_spans
 
 
 @dataclass(frozen=True)
@@ -34,11 +33,11 @@ def read_answer(tool: str, gaps: Sequence[Gap], resolver: Resolver) -> Answer | 
             found[key] = _mentioned(grounding, resolver, used)
     found = {key: value for key, value in found.items() if value}
     if not found and len(free := [each for each in groundings.values() if each.kind == "text"]) == 1:
-        found[free[0].path[0]] = _texts(free[0], text, resolver)
+        found[free[0].path[0]] = _texts(free[0], resolver, used)
     if not found:
         return None
     refused = {key: items[0] for key, items in found.items() if isinstance(items[0], Gap)}
-    values = {key: each if _is_array(tool, key, resolver) else each[0] for key, each in found.items()}
+    values = {key: each if is_array(resolver.tools[tool], key) else each[0] for key, each in found.items()}
     rest = "".join(" " if any(start <= at < end for start, end in used) else each for at, each in enumerate(text))
     left = [refused.get(gap.key, gap) for gap in gaps if gap.key in refused or gap.key not in found]
     return Answer({key: values[key] for key in values if key not in refused}, left, len(plain_words(rest)))
@@ -62,7 +61,7 @@ def _choices(grounding: Grounding, resolver: Resolver, used: list[Span]) -> list
     text = resolver.sources.texts[0]
     choices = choices_of(resolver.schema(grounding))
     said = list(dict.fromkeys(said_choices(grounding, choices, text)))
-    if len(said) > 1 and not _is_array(grounding.tool, grounding.path[0], resolver):
+    if len(said) > 1 and not is_array(resolver.tools[grounding.tool], grounding.path[0]):
         return []
     used += [span for _, span in named_choices(choices, grounding.path[0], text)]
     return said
@@ -84,16 +83,22 @@ def _mentioned(grounding: Grounding, resolver: Resolver, used: list[Span]) -> li
     return [best.chosen if fits(best.chosen) else Gap.of(grounding.path[0], schema, said, is_unclear=not best.values)]
 
 
-def _texts(grounding: Grounding, text: str, resolver: Resolver) -> list[Json]:
-    quoted = [text[start:end] for start, end in quotations(text)]
-    if _is_array(grounding.tool, grounding.path[0], resolver):
-        items = quoted or items_of(text)
+def _texts(grounding: Grounding, resolver: Resolver, used: list[Span]) -> list[Json]:
+    """Takes the quotations, or what has the shape of the traces' values, or else all."""
+    text = resolver.sources.texts[0]
+    is_list = is_array(resolver.tools[grounding.tool], grounding.path[0])
+    spans = list(quotations(text)) or (shape_spans(grounding.shape, text) if grounding.shape else [])
+    if (
+        grounding.shape == "name"
+        and len(spans) > 1
+        and not spans[0][0]
+        and " " not in text[: spans[0][1]]
+        and not is_list
+    ):
+        spans = spans[1:]  # since any sentence starts with a capital
+    if spans and (is_list or len(spans) == 1):
+        used += spans
+        items = [text[start:end] for start, end in spans]
     else:
-        items = quoted if len(quoted) == 1 else [text.strip()]
+        items = items_of(text) if is_list else [text.strip()]
     return list(map(FORMS.get(grounding.form, str), items))
-
-
-def _is_array(tool: str, key: str, resolver: Resolver) -> bool:
-    signature = Signature.of(resolver.tools[tool])
-    flat: Schema = flatten(signature.properties.get(key), signature.schema)
-    return any("array" in types_of(flatten(each, signature.schema)) for each in [flat, *flat.get("anyOf", ())])

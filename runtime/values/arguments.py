@@ -54,6 +54,12 @@ def asked_keys(tool: Tool) -> frozenset[str]:
     return frozenset(key for key in signature.required if not _is_nullable(signature.properties.get(key), signature))
 
 
+def is_array(tool: Tool, key: str) -> bool:
+    signature = Signature.of(tool)
+    flat = flatten(signature.properties.get(key), signature.schema)
+    return any("array" in types_of(flatten(each, signature.schema)) for each in [flat, *flat.get("anyOf", ())])
+
+
 def _is_nullable(schema: Json, signature: Signature, depth: int = 0) -> bool:
     flat = flatten(schema, signature.schema)
     if "const" in flat or "enum" in flat:

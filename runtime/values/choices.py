@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from agentx.artifacts.bundle.manifest import Grounding
-from agentx.artifacts.records import Schema
+from agentx.artifacts.records import Json, Schema
 from agentx.runtime.values.spans import Span
 
 _WORD = re.compile(r"[^\W_\u0e00-\U0010ffff]+|[^\W_]")  # or a character of a script without spaces
@@ -46,8 +46,13 @@ def named_choices(choices: Sequence[str], key: str, text: str) -> list[tuple[str
 def said_choices(grounding: Grounding, choices: Sequence[str], text: str) -> Iterator[str]:
     """Yields the choices that the text has in their own words, or in those that the traces have for them."""
     yield from (value for value, _ in named_choices(choices, grounding.path[-1], text))
+    yield from (value for value in implied_values(grounding, text) if value in choices)
+
+
+def implied_values(grounding: Grounding, text: str) -> list[Json]:
+    """Returns the values for which the text has a synonym."""
     words = set(plain_words(text)) if grounding.synonyms else set()
-    yield from (value for value, others in grounding.synonyms if value in choices and not words.isdisjoint(others))
+    return [value for value, others in grounding.synonyms if not words.isdisjoint(others)]
 
 
 @lru_cache(maxsize=1024)

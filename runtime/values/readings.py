@@ -123,9 +123,10 @@ def _moments(grounding: Grounding, sources: Sources) -> Iterator[Candidate]:
 
 
 def _nearest(place: Place, dates: Sequence[tuple[Place, Mention]], sources: Sources) -> tuple[Place, Mention] | None:
-    """Returns the date of a time. One from an earlier turn counts only where the time answers a question."""
+    """Returns the date of a time. One from an earlier turn counts only in an answer or a correction."""
     text = sources.texts[place.text]
     answers = any(each.rstrip().endswith(("?", "\uff1f")) for each in sources.texts[place.text + 1 : place.text + 2])
+    answers = answers or sources.goes_on
 
     def distance(other: Place) -> tuple[float, int]:
         between = text[min(place.end, other.end) : max(place.start, other.start)]

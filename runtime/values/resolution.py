@@ -10,19 +10,22 @@ from agentx.artifacts import references
 from agentx.artifacts.bundle.manifest import Grounding
 from agentx.artifacts.records import Call, Json, Schema, Tool
 from agentx.artifacts.schemas.structure import Signature
-from agentx.runtime.values.arguments import DROPPED, Path, asked_keys, map_values, value_schemas, values_of
-from agentx.runtime.values.choices import choices_of, said_choices
+from agentx.runtime.values.arguments import DROPPED, Path, asked_keys, is_array, map_values, value_schemas, values_of
+from agentx.runtime.values.choices import choices_of, implied_values, named_choices, said_choices
 from agentx.runtime.values.copying import copied_text
 from agentx.runtime.values.gaps import Gap, Resolution
 from agentx.runtime.values.marks import ByTool
 from agentx.runtime.values.mentions import is_filler
 from agentx.runtime.values.readings import MARKED, Candidate, candidates, is_within_bounds
 from agentx.runtime.values.sources import Place, Sources
+from agentx.runtime.values.spans import shape_spans
 
 # A synthetic example has these values. A model may copy them, and they are nobody's.
 SYNTHETIC_WORDS = ("amber", "harbour", "willow", "meadow", "copper")
 SYNTHETIC_DATE = "2030-01-15"
 SYNTHETIC_EMAIL = "me@example.com"
+_MAX_UNKNOWN = 4  # words
+_BEFORE_MARK = {"on", "at", "by", "until", "till", "since", "after", "before", "due", "next", "am", "um", "bis", "an"}
 _BEFORE_TIME = (["at"], ["um"], ["@"])
 
 Values = Sequence[tuple[Path, Json]]  # all the single values of a call, as the model wrote them
@@ -61,8 +64,42 @@ class Resolver:
         return [each for each in (*said, *self._unsaid(grounding)) if type(each) in (int, float)]
 
     def resolve(self, calls: Sequence[Call], earlier: int = 0) -> Resolution:
+        if len(calls) == 1 and not earlier and (more := self.overlooked(calls[0])):
+            calls = [Call(calls[0].name, calls[0].arguments | references.encode(more, 0))]
         resolved = [self._call(call, before) for before, call in enumerate(calls, earlier)]
         return Resolution([call for call, _ in resolved], [gaps for _, gaps in resolved])
+
+    def overlooked(self, call: Call) -> dict[str, str]:
+        """Returns the words for each optional argument that the request says beyond doubt, and that the call lacks."""
+        own = self.groundings.get(call.name, {}).values()
+        lacking = [each for each in own if each.when_said and each.path[0] not in call.arguments]
+        texts = _texts(list(values_of(call.arguments)))
+        found = {}
+        for grounding in lacking:
+            said = self._unused(grounding, texts)
+            rivals = [each for each in lacking if each.kind == grounding.kind and self._unused(each, texts) == said]
+            if len(said) == len(rivals) == 1 and not self._listed(call.name, grounding.path[0]):
+                is_list = is_array(self.tools[call.name], grounding.path[0])
+                found |= {} if is_list else {grounding.path[0]: said[0]}
+        return found
+
+    def _unused(self, grounding: Grounding, texts: Sequence[str]) -> list[str]:
+        """Returns the choices, or the words of the sure marks, that the request says and these texts do not."""
+        request = self.sources.texts[0]
+        if grounding.kind == "choice":
+            named = named_choices(choices_of(self.schema(grounding)), grounding.path[-1], request)
+            said = {value: request[start:end] for value, (start, end) in named}
+        else:
+            sure = (each for each in self.candidates(grounding) if not (each.is_weak or each.place.text))
+            said = {(words := self.sources.words(each.place)): words for each in sure if each.chosen is not None}
+        return [
+            value for value, words in said.items() if not any(value == t or words in t or t in words for t in texts)
+        ]
+
+    def names_choice(self, tool: str, key: str) -> bool:
+        """Says whether the request names a choice of an argument, or of a value inside it."""
+        own = (each for path, each in self.groundings.get(tool, {}).items() if path[0] == key and each.kind == "choice")
+        return any(self._unused(each, ()) for each in own)
 
     def _call(self, call: Call, earlier: int) -> tuple[Call, tuple[Gap, ...]]:
         arguments = references.decode(call.arguments, earlier)
@@ -103,6 +140,7 @@ class Resolver:
             found = self._choice(grounding, value, values)
         else:
             found = copied_text(grounding, str(value), _texts(values), self.sources)
+            found = None if found and grounding.shape == "code" and not shape_spans("code", found) else found
         return self._gap(grounding) if found is None else found
 
     def _is_synthetic(self, tool: str, path: Path, value: Json) -> bool:
@@ -123,7 +161,7 @@ class Resolver:
         return unused.pop() if len(unused) == 1 else None
 
     def _number(self, grounding: Grounding, value: Json, values: Values) -> Json:
-        """A required number that was not said does not stand in for one that the tool cannot take."""
+        """A number that the request says and the call does not use is a required one's, or else beyond its range."""
         schema = self.schema(grounding)
         found = self.candidates(grounding)
         places = [each for each in found if each.chosen == value and value is not None]
@@ -131,9 +169,12 @@ class Resolver:
             return value
         if len(grounding.path) == 1 and grounding.path[0] in self._asked(grounding.tool):
             sure = (each for each in found if not (each.is_weak or each.place.text or each.chosen is None))
-            for each in sure:
-                if not (is_within_bounds(each.chosen, schema) or self._is_used(each, values)):
-                    return self._gap(grounding, self.sources.words(each.place))
+            unused = [each for each in sure if not self._is_used(each, values)]
+            fitting = [each.chosen for each in unused if is_within_bounds(each.chosen, schema)]
+            if unused and not fitting:
+                return self._gap(grounding, self.sources.words(unused[0].place))
+            if value is None and len(unused) == len(fitting) == 1:
+                return fitting[0]
         return value if value in self._unsaid(grounding) else None
 
     def _is_taken(self, grounding: Grounding, number: Candidate, values: Values) -> bool:
@@ -160,6 +201,8 @@ class Resolver:
     def _marked(self, grounding: Grounding, words: str, values: Values) -> Json:
         """Words that touch a mention stand for all of it, as "Tuesday" does for "next Tuesday"."""
         found = self.candidates(grounding)
+        if grounding.kind == "date-time" and self._takes_from_history(grounding.tool, values):
+            found = candidates(grounding, self.schema(grounding), replace(self.sources, goes_on=True))
         places = self.sources.places(words, grounding)
         if touched := [(each, place) for place in places for each in found if each.place.overlaps(place)]:
             best, place = min(touched, key=lambda pair: (pair[0].place != pair[1], pair[0].is_weak))
@@ -171,12 +214,25 @@ class Resolver:
         texts = _texts(values)
         is_used = sum(words in text or text in words for text in texts) > 1
         others = self.sources.mentions("number", "duration", "date", "time")
-        if places and not is_used and not any(place.overlaps(places[0]) for place, _ in others):
+        is_unknown = places and not is_used and not any(place.overlaps(places[0]) for place, _ in others)
+        if is_unknown and self._may_tell_when(places[0]):
             return self._gap(grounding, words, is_unclear=True)
         sure = [each for each in found if not each.is_weak and not each.place.text]
         said = self.sources.words(sure[0].place) if len(sure) == 1 else ""
         is_taken = any(text != words and text in said for text in texts)
         return self._read(grounding, sure[0]) if said and not is_taken else None
+
+    def _takes_from_history(self, tool: str, values: Values) -> bool:
+        texts = [(own, value) for path, value in values if (own := self.grounding(tool, path)) and own.kind == "text"]
+        places = [self.sources.places(value, own) for own, value in texts if isinstance(value, str)]
+        return any(0 < each[0].text < self.sources.spoken for each in places if each)
+
+    def _may_tell_when(self, place: Place) -> bool:
+        """Says whether words that are not understood look like a date or a time, as "at Michaelmas" does."""
+        words = self.sources.words(place)
+        before = self.sources.texts[place.text][: place.start].split()[-1:]
+        has_lead = bool(before) and before[0].lower() in _BEFORE_MARK
+        return words.count(" ") < _MAX_UNKNOWN and (has_lead or not words.isascii() or any(map(str.isdigit, words)))
 
     def _is_counted(self, grounding: Grounding, mark: Candidate, values: Values) -> bool:
         """Says whether a mark is a bare number that the call also has as a number, as in "a table for 4"."""
@@ -212,7 +268,9 @@ class Resolver:
 
     def _unsaid(self, grounding: Grounding) -> list[Json]:
         """Returns the values that an argument takes without words for them."""
-        return [each for each in (*grounding.unsaid, self.schema(grounding).get("default")) if each is not None]
+        implied = implied_values(grounding, self.sources.texts[0]) if grounding.kind == "number" else ()
+        values = (*grounding.unsaid, *implied, self.schema(grounding).get("default"))
+        return [each for each in values if each is not None]
 
     def _unclear(self, grounding: Grounding, words: str, mention: Candidate) -> Gap:
         return self._gap(grounding, max(words, self.sources.words(mention.place), key=len), is_unclear=True)

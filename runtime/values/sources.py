@@ -37,6 +37,7 @@ class Sources:
     texts: tuple[str, ...]  # the request, results and the history from its end, and then the context
     spoken: int  # how many of those are the conversation
     now: datetime
+    goes_on: bool = False  # whether the request only changes an earlier one, so that a time keeps that one's day
 
     @classmethod
     def of(cls, request: Request, now: datetime, facts: str = "") -> "Sources":

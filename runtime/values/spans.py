@@ -27,6 +27,8 @@ _QUOTED = re.compile(
 _IDENTIFIER = re.compile(
     rf"(?:(?<![\w.])[~./\\+#@$_-]{{1,8}})?{_LETTER}++(?:[./\\@:_+~=?&%#]{{1,4}}{_LETTER}++)*+[/\\+#_]{{0,2}}"
 )
+_CODE = re.compile(r"[0-9A-Za-z#]+(?:[-_][0-9A-Za-z]+)*")
+_NAME_PART = re.compile(r"[^\W\d_]+(?:[-'\u2019][^\W\d_]{2,})*")
 _BETWEEN_ITEMS = re.compile(r",? (?:and|und) |[,\uff0c\u3001]\s*")
 _MIN_ALIKE = 0.6  # of a value's characters, for it to be a miscopy of some words
 _MAX_COMPARED = 2000  # characters of a text
@@ -79,6 +81,18 @@ def widened(text: str, span: Span) -> Span:
             start = min(start, found.start())
             end = max(end, found.end())
     return start, end
+
+
+def shape_spans(shape: str, text: str) -> list[Span]:
+    """Returns the codes, such as "BK1234", or the runs of words with capitals."""
+    if shape == "code":
+        return [found.span() for found in _CODE.finditer(text, 0, _MAX_COMPARED) if any(map(str.isdigit, found[0]))]
+    spans: list[Span] = []
+    for word in _NAME_PART.finditer(text, 0, _MAX_COMPARED):
+        if word[0][0].isupper() and word[0].partition("'")[0] != "I":
+            is_joined = spans and text[spans[-1][1] : word.start()] == " "
+            spans.append((spans.pop()[0] if is_joined else word.start(), word.end()))
+    return spans
 
 
 def items_of(text: str) -> list[str]:

@@ -4,26 +4,33 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
+from typing import Literal
 
 from msgspec.structs import replace
 
 from agentx.artifacts.bundle.manifest import Grounding
 from agentx.artifacts.records import Json, Schema, Tool, Trace
-from agentx.compiler.data.grounding.choices import choice_groundings
-from agentx.compiler.data.grounding.marking import unsaid_mark
-from agentx.compiler.data.grounding.observations import Observation, observe
+from agentx.artifacts.schemas.structure import Signature
+from agentx.compiler.data.grounding.choices import choice_groundings, synonyms
+from agentx.compiler.data.grounding.marking import Marker, unsaid_mark
+from agentx.compiler.data.grounding.observations import Observation, observe, sources_of
 from agentx.compiler.data.grounding.schemas import FORMATS, UNITS, named_unit, schema_groundings
 from agentx.runtime.values.arguments import Path, asked_keys, types_of, value_schemas
 from agentx.runtime.values.marks import by_tool
 from agentx.runtime.values.mentions.times import NEXT_DAY
 from agentx.runtime.values.readings import MARKED
-from agentx.runtime.values.spans import ANY_FORM, FORMS, find_spans, whole_quotation, widened
+from agentx.runtime.values.resolution import Resolver
+from agentx.runtime.values.spans import ANY_FORM, FORMS, find_spans, shape_spans, whole_quotation, widened
 
 _MAX_OBSERVED = 400  # values of one argument
+_MAX_TRACES = 3000
 _MAX_NOVEL = 0.03  # of the values: those that are neither said nor in another trace
 _MIN_MARKED = 0.6  # of the values: those that have words
+_MIN_MARKED_IF_DECLARED = 0.3  # where the schema says that they are of that kind
 _NEARLY_ALL = 0.99
 _MAX_CONSTANTS = 2  # unsaid numbers. More show that the numbers are worked out, as an index from 0 is
+_MIN_CONSTANT = 3  # traces that have a number without saying it, from which any request may
+_MIN_SHAPED = 2  # texts
 _MIN_PART = 3  # characters, under which a value stands in some word by chance
 _MAX_UNSAID = 64
 _MIN_LEAD = 6  # calls, by which those with an argument must outnumber the rest for it to be usual
@@ -65,8 +72,25 @@ def learn_groundings(
                 kept[path] = allowed[0]
         free = [*own, *((key,) for key in sorted(asked_keys(tool)))]
         groundings += (kept | {path: Grounding(tool.name, path, "any") for path in free if path not in kept}).values()
+    groundings = _with_when_said(tools, traces, groundings)
     # A tool that has gone may come back, and the model then still writes its marks.
     return (*groundings, *(each for each in learnt if each.tool not in {tool.name for tool in tools}))
+
+
+def _with_when_said(tools: Sequence[Tool], traces: Sequence[Trace], groundings: list[Grounding]) -> list[Grounding]:
+    """An optional mark or choice is taken whenever it is said, unless some trace leaves one that is."""
+    kinds = (*MARKED, "choice")
+    hoped = [replace(each, when_said=each.kind in kinds and len(each.path) == 1) for each in groundings]
+    named = {tool.name: tool for tool in tools}
+    every = by_tool(hoped)
+    mark = Marker(tools, hoped).mark
+    left = set[tuple[str, Path]]()
+    for trace in traces[:: len(traces) // _MAX_TRACES + 1]:
+        if len(trace.calls) == 1:
+            [call] = mark(trace).as_marked().calls
+            left.update((call.name, (key,)) for key in Resolver(named, every, sources_of(trace)).overlooked(call))
+    required = {(tool.name, (key,)) for tool in tools for key in Signature.of(tool).required}
+    return [replace(each, when_said=False) if (each.tool, each.path) in left | required else each for each in hoped]
 
 
 def _untraced(
@@ -135,16 +159,21 @@ def _marked(grounding: Grounding, schema: Schema, seen: Sequence[Observation]) -
         return
     grounding = _with_readings(replace(grounding, in_words=True), schema, seen)  # as in "Freitagabend"
     meanings = [each.meaning(grounding, schema) for each in seen]
-    if sum(bool(each and not (needs_unit and each.is_weak)) for each in meanings) >= _MIN_MARKED * len(seen):
+    is_declared = any(each.kind == grounding.kind for each in schema_groundings(grounding, schema))
+    least = _MIN_MARKED_IF_DECLARED if is_declared else _MIN_MARKED
+    if sum(bool(each and not (needs_unit and each.is_weak)) for each in meanings) >= least * len(seen):
         unsaid = Counter(unsaid_mark(grounding, each) for each, found in zip(seen, meanings, strict=True) if not found)
         yield replace(grounding, unsaid=_usual(unsaid, least=2))
 
 
 def _number(grounding: Grounding, schema: Schema, seen: Sequence[Observation]) -> Iterator[Grounding]:
     grounding = _with_readings(grounding, schema, seen)
-    unsaid = [each.value for each in seen if not each.meaning(grounding, schema)]
-    if len(set(unsaid)) <= _MAX_CONSTANTS and len(unsaid) <= len(seen) / 2:
-        yield replace(grounding, unsaid=_usual(Counter(unsaid)))
+    unsaid = [each for each in seen if not each.meaning(grounding, schema)]
+    counts = Counter(each.value for each in unsaid)
+    if len(counts) <= _MAX_CONSTANTS and len(unsaid) <= len(seen) / 2:
+        # A rare one, as the 0 of "mute", needs some word of its requests. An item's count of 1 never does.
+        usual = _usual(counts, least=_MIN_CONSTANT if len(grounding.path) == 1 else 1)
+        yield replace(grounding, unsaid=usual, synonyms=synonyms([e for e in unsaid if e.value not in usual], seen))
 
 
 def _with_readings(grounding: Grounding, schema: Schema, seen: Sequence[Observation]) -> Grounding:
@@ -183,12 +212,21 @@ def _text(blank: Grounding, seen: Sequence[Observation]) -> Iterator[Grounding]:
     form = max(FORMS, key=forms.__getitem__)
     form = form if forms[form] >= _NEARLY_ALL * count else ANY_FORM
     grounding = replace(blank, form=form, in_context=in_context, in_parts=cut > (1 - _NEARLY_ALL) * count)
+    grounding = replace(grounding, shape=_shape([each.value for each in seen]))
     # The share of unsaid values that come only once estimates how often a request needs a new one.
     counts = Counter(unsaid)
     kept = _usual(counts)
     novel = sum(times for value, times in counts.items() if times == 1 or value not in kept)
     if novel <= _MAX_NOVEL * len(seen) and len(unsaid) <= len(seen) / 2:
         yield replace(grounding, unsaid=kept)
+
+
+def _shape(texts: Sequence[str]) -> Literal["", "name", "code"]:
+    if len(texts) < _MIN_SHAPED:
+        return ""
+    if all(shape_spans("code", text) == [(0, len(text))] for text in texts):
+        return "code"
+    return "name" if all(shape_spans("name", text) == [(0, len(text))] for text in texts) else ""
 
 
 def _usual(counts: Counter[Json], least: int = 1) -> tuple[Json, ...]:

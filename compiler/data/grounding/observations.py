@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from itertools import product
 
 from agentx.artifacts.bundle.manifest import Grounding
 from agentx.artifacts.records import Json, Schema, Trace
@@ -25,8 +26,9 @@ class Observation:
 
     def meaning(self, grounding: Grounding, schema: Schema) -> Candidate | None:
         """Returns the words that can mean the value: the surest, and of those the latest."""
-        for now in self._possible_nows(grounding):
-            found = candidates(grounding, schema, replace(self.sources, now=now))
+        may_go_on = grounding.kind == "date-time" and self.sources.spoken > 1
+        for goes_on, now in product([False, True][: 1 + may_go_on], self._possible_nows(grounding)):
+            found = candidates(grounding, schema, replace(self.sources, now=now, goes_on=goes_on))
             if fitting := [each for each in found if self.value in each.values.values()]:
                 return min(fitting, key=lambda each: (each.is_weak, each.chosen != self.value))
         return None

@@ -52,7 +52,7 @@ def schema_groundings(blank: Grounding, schema: Schema) -> Iterator[Grounding]:
             )
             yield replace(blank, kind=kind, form=form, in_words=True)
         elif "pattern" not in schema and schema.get("format") in _COPIED_FORMATS:
-            yield replace(blank, in_context=True)
+            yield replace(blank, kind="text", in_context=True)
 
 
 def named_unit(key: str, schema: Schema) -> float | None:

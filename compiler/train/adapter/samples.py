@@ -87,7 +87,8 @@ class Samples:
         if trace.missing:
             return trace.as_marked()
         rate = _SUBSTITUTED + (_SUBSTITUTED_OF_FEW - _SUBSTITUTED) * self._composer.scarcity
-        return self._composer.substitution.apply(self._insertion.apply(trace.as_marked(), random), rate, random)
+        trace = self._composer.substitution.apply(self._insertion.apply(trace.as_marked(), random), rate, random)
+        return trace if trace.history else self._composer.roughen(trace, random)
 
     def _described(self, tool: Tool, random: Random) -> Sample:
         """Returns a sample that asks for a tool in the words of its description. It ends before the arguments."""

@@ -30,6 +30,7 @@ class Phrasebook:
     questions: Patterns  # for a {key}
     answers: Patterns  # with a {value}
     withdrawals: Patterns
+    agreements: Patterns  # to a proposal, with one more {value}
     corrections: Patterns  # with a new {value}
     acknowledgements: Patterns  # that may repeat the {values}
 
@@ -73,9 +74,11 @@ _ENGLISH = Phrasebook(
         "said_many": list(map(cardinal, (5, 7, 10, 12, 15, 20, 25, 35, 40, 45, 90))),
         "period": _of("am|pm| am| pm| pm"),
         "date": _of(
-            "today|tonight|tomorrow|tomorrow|yesterday|{weekday}|{weekday}|next {weekday}|this {weekday}|last {weekday}"
-            "|{month} {day}|{month} {nth}|the {nth} of {month}|{day} {month}|the {nth}|the day after tomorrow|{iso}"
-            "|in {few} days|in {said_few} weeks|a week from today|{weekday} next week|the end of the month|Christmas Eve"
+            "today|tonight|tomorrow|tomorrow|yesterday|{weekday}|{weekday}|next {weekday}|this {weekday}"
+            "|last {weekday}"
+            "|{month} {day}|{month} {nth}|the {nth} of {month}|{day} {month}|the {nth}|the day after tomorrow"
+            "|{iso}|in {few} days|in {said_few} weeks|a week from today|{weekday} next week"
+            "|the end of the month|Christmas Eve"
         ),
         "time": _of(
             "{hour}{period}|{hour}{period}|{clock}|{clock}|{short_clock}{period}|{short_clock}|noon|{said_hour} o'clock"
@@ -102,7 +105,7 @@ _ENGLISH = Phrasebook(
         "text": _of('{value}|for {value}|"{value}"|{key} {value}|{key} "{value}"|{key}: {value}'),
         "choice": _of("{value}|{value} {key}|{key} {value}|a {value}|as {value}|{value}s"),
         "true": _of("{key}|{key}|with {key}|it's {key}|{key} please"),
-        "false": _of("no {key}|without {key}|not {key}|don't {key}"),
+        "false": _of("no {key}|without {key}|not {key}|non-{key}"),
     },
     function_words=frozenset(
         _of("a|an|the|to|for|from|at|on|in|by|with|of|as|into|about|under|called|named|saying|that|is|my|until|up")
@@ -114,7 +117,8 @@ _ENGLISH = Phrasebook(
         "|would you {request} when you get a sec|quick one, {request}|{request}, if that's ok"
     ),
     conjunctions=_of(
-        "{first} and {second}|{first} and {second}|{first}, and {second}|{first}, then {second}|{first} and then {second}"
+        "{first} and {second}|{first} and {second}|{first}, and {second}|{first}, then {second}"
+        "|{first} and then {second}|{first} then {second}|{first}. {second}"
         "|{first}. Also {second}|{first}, {second}|{first} and also {second}|{first}; {second}|{first}, plus {second}"
     ),
     last_item=_of(" and | and |, |, and | plus "),
@@ -123,12 +127,14 @@ _ENGLISH = Phrasebook(
         "|you don't have to {request}|don't {request} after all|I don't want you to {request}|don't {request} yet"
         "|there's no need to {request}|actually, don't {request}"
     ),
-    reminders=_of("don't forget to {request}|do not forget to {request}"),
+    reminders=_of("don't forget to {request}|do not forget to {request}|don't let me forget to {request}"),
     retractions=_of("{request}... no wait, forget it|{request}, actually never mind|{request}. No, scrap that"),
     questions=_of("Which {key}?|What {key}?|What is the {key}?|Sure. Which {key} do you mean?|And the {key}?"),
     answers=_of("{value}|{value}|{value}|{value} please|it's {value}|make it {value}|oh, {value}|let's say {value}"),
     withdrawals=_of("never mind|forget it|actually, don't bother|I'll do it later|no, leave it|not sure yet, hold off"),
+    agreements=_of("yes, {value}|yes but {value}|sure, and {value}|ok, make it {value}|go ahead, {value}|only {value}"),
     corrections=_of(
+        "try {value}|what if it's {value}|same again, {value}|no no, {value}|wrong one, it should be {value}|"
         "no, {value}|no I meant {value}|make it {value}|actually {value}|and {value}?|what about {value}"
         "|same for {value}|sorry, {value}|{value} instead|make that {value}|{value} too|now {value}"
     ),
@@ -171,6 +177,7 @@ _GERMAN = Phrasebook(
     questions=_of("Was fehlt: {key}?|Und {key}?"),
     answers=_of("{value}|{value} bitte"),
     withdrawals=_of("vergiss es|lass mal|doch nicht"),
+    agreements=_of("ja, aber {value}|ja, {value}"),
     corrections=_of("nein, {value}|ich meinte {value}|und {value}?|lieber {value}"),
     acknowledgements=_of("Erledigt.|Gut: {values}."),
 )
@@ -202,6 +209,7 @@ _CHINESE = Phrasebook(
     questions=["请问{key}是什么\uff1f"],
     answers=_of("{value}|{value}吧"),
     withdrawals=_of("算了|不用了"),
+    agreements=["好\uff0c{value}"],
     corrections=_of("不对\uff0c{value}|改成{value}|那{value}呢"),
     acknowledgements=_of("好的。|好的\uff0c{values}。"),
 )
@@ -231,4 +239,19 @@ SENTENCES = _of(
     "|I can't make it today|your order is on its way|the window in the hall is open|all done here|sounds good"
     "|the new version is online|remember to bring the tickets|the car needs new tyres|sorry for the delay"
     "|ask about the deposit next time|the lift is out of order|they prefer the green one|we start in 10 minutes"
+)
+ASIDES = _of(
+    "before I forget|sorry to bother you|it's been a long day|they just rang|I nearly missed this|one more thing"
+    "|plans have changed|she asked me a minute ago|we talked about it earlier|no rush|I'm on my way out|good news"
+    "|it's getting busy here|he seems a bit annoyed|same as usual|while I remember|things are finally calm|right"
+    "|my hands are full|they were very nice about it|I promised I would|that's all for now|oh dear|you're a star"
+    "|it's pouring outside|the others have gone home|I can't find my glasses|what a morning|this one matters|lovely"
+    "|somebody mentioned it at lunch|it keeps slipping my mind|they're waiting|I think that's right|I'm exhausted"
+    "|the last one went well|everyone is here now|it was their idea|we're almost finished|I'm off to bed|hang on"
+)
+OTHER_WORDS = _of(
+    "get|put|give|let|make|have|take|bring|pop|stick|grab|sort|pull|run|pass|shoot|drop|fire|line|dig|try|want|need"
+    "|just|really|quickly|again|still|maybe|already|actually|over|down|out|off|back|through|along|around|ahead|here"
+    "|their|our|his|her|your|this|that|those|some|another|new|little|quick|usual|whole|nice|proper|next|other|both"
+    "|thing|stuff|bit|job|side|way|place|folks|lady|chap|team|lot|says|wants|asked|got|likes|would|should|going|being"
 )

@@ -49,9 +49,13 @@ class Substitution:
     def apply(self, trace: Trace, rate: float, random: Random) -> Trace:
         """Replaces each copied value, with the probability `rate`, by one that another trace gives that argument."""
         for copied in dict.fromkeys(copied_values(trace)):
-            if random.random() < rate and (new := self._generated(copied, trace, random) or self._draw(copied, random)):
+            if random.random() < rate and (new := self.other(copied, trace, random)):
                 trace = self.replace(trace, copied, new)
         return trace
+
+    def other(self, copied: CopiedValue, trace: Trace, random: Random) -> CopiedValue | None:
+        """Draws a value that could stand in this one's place."""
+        return self._generated(copied, trace, random) or self._draw(copied, random)
 
     def replace(self, trace: Trace, old: CopiedValue, new: CopiedValue) -> Trace:
         """Returns the trace itself where the change could make it wrong."""

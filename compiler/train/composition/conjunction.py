@@ -1,6 +1,7 @@
 """Joins two requests into one, and negates a request."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
 
@@ -8,6 +9,7 @@ from agentx.artifacts import references
 from agentx.artifacts.records import Call, Trace
 from agentx.compiler.train.augmentation.copied_values import copied_values
 from agentx.compiler.train.augmentation.phrasebook import PHRASEBOOKS, fill
+from agentx.compiler.train.composition.omission import Omission
 from agentx.runtime.values.mentions import language_of
 
 _REMINDED = 0.12  # of the negations, which only look like one
@@ -33,6 +35,16 @@ def joined(first: Trace, second: Trace, random: Random) -> Trace:
         moved = references.decode(call.arguments, at, lambda found: replace(found, call=found.call + shift))
         calls.append(Call(call.name, references.encode(moved, at + shift)))
     return replace(first, request=request, calls=tuple(calls))
+
+
+def repeated(first: Omission, others: Sequence[Omission], random: Random) -> Trace:
+    """Asks for the same call with other values, and says only those: "lock the gate and the shed"."""
+    book = PHRASEBOOKS[language_of(first.trace.request)]
+    said = [random.choice([each.words + each.unit, each.phrase]) for each in others]
+    more = "".join(f", {each}" for each in said[:-1]) + book.last_item[0] + said[-1]
+    end = len(first.trace.request) - len(first.after)
+    calls = (*first.trace.calls, *(each.trace.calls[0] for each in others))
+    return replace(first.trace, request=first.trace.request[:end] + more + first.after, calls=calls)
 
 
 def negated(trace: Trace, random: Random) -> Trace:

@@ -37,11 +37,21 @@ def correction(earlier: Trace, changed: Omission, random: Random) -> Trace:
     return replace(changed.trace, request=request, history=exchange(earlier, random))
 
 
+def agreement(earlier: Trace, extended: Trace, random: Random) -> Trace:
+    """The user takes up the earlier request with one more argument, which is all that `extended` says."""
+    language = language_of(earlier.request)
+    request = fill(random.choice(PHRASEBOOKS[language].agreements), language, random, value=extended.request)
+    return replace(extended, request=request, history=exchange(earlier, random))
+
+
 def carried_over(omission: Omission, earlier: Trace, random: Random) -> Trace:
     """The request leaves out a value that the earlier one has, or has a pronoun for it."""
-    pronouns = ["her", "him", "them"] if omission.words.istitle() else ["it", "that one", "that", ""]
-    pronoun = random.choice(pronouns) if language_of(omission.trace.request) == "en" else ""
-    return replace(omission.trace, request=omission.request(pronoun), history=exchange(earlier, random))
+    return replace(omission.trace, request=with_pronoun(omission, random), history=exchange(earlier, random))
+
+
+def with_pronoun(omission: Omission, random: Random) -> str:
+    pronouns = ["her", "him", "them"] if omission.words.istitle() else ["it", "them", "that", "", ""]
+    return omission.request(random.choice(pronouns) if language_of(omission.trace.request) == "en" else "")
 
 
 def exchange(trace: Trace, random: Random) -> tuple[Turn, Turn]:

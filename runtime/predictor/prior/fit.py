@@ -1,4 +1,4 @@
-"""Measures how well a tool's arguments fit the dates, times, numbers and choices that a request says.
+"""Measures how well a tool's arguments fit the dates, times, numbers, names and choices that a request says.
 
 With few traces, the words for a tool are seldom known, and what it can take says as much as they do.
 """
@@ -32,8 +32,8 @@ def fit_of(slots: Sequence[Slot], words: Words, copied: Array) -> Fit:
             places = [words.place_of(*span) for _, span in named_choices(choices, slot.key, words.request)]
             named += any(not copied[start:end].any() for start, end in places)
             lacking += slot.required and not places and slot.grounding is not None and slot.grounding.kind == "choice"
-        elif slot.grounding and slot.grounding.kind not in ("any", "text"):
-            kinds = slot.grounding.kind.split("-")
+        elif slot.grounding and (slot.grounding.kind not in ("any", "text") or slot.grounding.shape):
+            kinds = (slot.grounding.shape or slot.grounding.kind).split("-")
             fitting = [each for each in words.mentions if each.kind in kinds]
             fitting = [each for each in fitting if each.number is None or is_within_bounds(each.number, slot.schema)]
             lacking += slot.required and not (fitting or slot.grounding.unsaid)

@@ -17,6 +17,7 @@ from agentx.runtime.values.choices import choices_of, named_choices
 from agentx.runtime.values.mentions import find_mentions
 from agentx.runtime.values.readings import candidates, is_within_bounds
 from agentx.runtime.values.sources import Sources
+from agentx.runtime.values.spans import shape_spans
 
 # A number, a run of letters in a script that has spaces, or any other single character.
 _WORD = re.compile(r"[0-9]+(?:,[0-9]{3})*(?:\.[0-9]+)?|[^\W\d\u0e00-\U0010ffff]+|\S")
@@ -149,7 +150,7 @@ class Words:
 
     @cached_property
     def mentions(self) -> list[Mentioned]:
-        """Gives the sure ones outside quotations, without the numbers of a duration or of a code such as "B12"."""
+        """Gives the sure ones, names and codes outside quotations. A duration's or a code's number is none."""
         found = [each for each in find_mentions(self.request) if not each.is_weak and each.end <= self.ends[-1]]
         durations = [each for each in found if each.kind == "duration"]
         kept = []
@@ -163,6 +164,17 @@ class Words:
             ):
                 number = list(each.readings(_ANY_DAY).values())[-1]
                 kept.append(Mentioned(each.kind, start, end, float(number)))
+        said = self.request[: self.ends[-1]] if len(self) else ""
+        codes = [span for span in shape_spans("code", said) if said[span[0]].isalpha()]
+        names = [
+            span
+            for span in shape_spans("name", said)
+            if " " in said[slice(*span)] or not _starts_sentence(said, span[0])
+        ]
+        for kind, spans in (("code", codes), ("name", names)):
+            for start, end in (self.place_of(*span) for span in spans):
+                if not any(each.start < end and start < each.end for each in kept):
+                    kept.append(Mentioned(kind, start, end, None))
         return [each for each in kept if not self.quoted[each.start]]
 
     def place_of(self, start: int, end: int) -> tuple[int, int]:
@@ -202,6 +214,10 @@ class Words:
         keys = np.concatenate([single.keys + kind, opening[:_NEAR] + v1.NEAR_SPAN, opening[_NEAR:] + v1.INSIDE_SPAN])
         strengths = np.concatenate([single.values, np.full((_NEAR, len(places)), 0.4), inside], dtype=np.float32)
         return Spans(starts, ends, [range(*place) for place in places], values, Block(keys, strengths))
+
+
+def _starts_sentence(text: str, at: int) -> bool:
+    return text[:at].rstrip()[-1:] in ("", ".", "!", "?")
 
 
 def phrases_of(value: Json) -> list[tuple[str, ...]]:

@@ -262,7 +262,7 @@ _RULES: list[Rule] = [
     ("iso|dotted|slashed", _in_figures),
     ("number stop", _dotted),
     (f"the? (?P<place>ordinal|shift) {_WEEKDAY} (?:of|in) {_MONTH} (?:(?<=month) {_YEAR})?", _in_month),
-    (f"the? (?P<place>edge) of? {_MONTH} (?:(?<=month) {_YEAR})?", _in_month),
+    (f"the? (?P<place>edge) of? {_MONTH} (?!number|ordinal) (?:(?<=month) {_YEAR})?", _in_month),
     (f"{_MONTH} (?P<place>edge_of)", _in_month),
     (f"(?:(?P<year>year)|(?P<years>shift months)) (?:on|of)? (?P<month>month) {_DAY}", _day_of_month),
     (f"the? (?P<day>ordinal) of? (?P<month>month) (?!ordinal) {_YEAR}", _day_of_month),

@@ -26,10 +26,11 @@ ENGLISH = Language(
     | {f"{name} twenty second": f"{month} ordinal=22" for name, month in numbered("month", _MONTHS, 1).items()}
     | {f"{forms.partition('/')[0]}s": "vague" for forms in _WEEKDAYS.split()}
     | {f"{day} week": "vague" for day in ("today", "tomorrow", *numbered("weekday", _WEEKDAYS))}
+    | {f"{name}'s": day for name, day in numbered("weekday", _WEEKDAYS).items()}
     | {word: word for word in _THEMSELVES.split()}
     | meaning(
         {
-            "a": "an, another",
+            "a": "an, another, an extra, a further, a whole, a full",
             "th": "st, nd, rd, th",
             "number=1 th": "first",
             "number=30 th": "thirtieth",
@@ -44,7 +45,7 @@ ENGLISH = Language(
             "fraction=1/4": "quarter, quarters",
             "and a fraction=1/2": "\u00bd",
             "minus": "negative",
-            "money": "$, \u20ac, \u00a3, dollar, dollars, bucks, euro, euros, pound, pounds, quid, francs",
+            "money": "$, \u20ac, \u00a3, dollar, dollars, us dollars, bucks, euro, euros, pound, pounds, quid, francs",
             "cents": "cent, cents, pence",
             "unit=1/1000": "ms, millisecond, milliseconds",
             "unit=1": "s, sec, secs, seconds",
@@ -66,13 +67,13 @@ ENGLISH = Language(
             "named_hour=24": "midnight",
             "zone": "utc, gmt, cet, cest, bst, est, edt, cst, cdt, mst, mdt, pst, pdt, jst, eastern, pacific, "
             "et, pt, central time, mountain time",
-            "day=0": "today, later today",
+            "day=0": "today, today's, later today",
             "day=0 daytime=0": "this morning",
             "day=0 daytime=12": "this afternoon",
             "day=0 daytime=13": "this evening",
-            "day=0 daytime=17": "tonight",
-            "day=1": "tomorrow, tmrw, tomorow",
-            "day=-1": "yesterday",
+            "day=0 daytime=17": "tonight, tonight's",
+            "day=1": "tomorrow, tomorrow's, tmrw, tomorow",
+            "day=-1": "yesterday, yesterday's",
             "day=-1 daytime=17": "last night",
             "shift=0": "this, this coming, coming",
             "shift=1": "next",
