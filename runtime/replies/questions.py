@@ -96,7 +96,7 @@ def _allowed(gap: Gap, wording: Wording) -> str:
 def _limits(gap: Gap, wording: Wording) -> str:
     """Names the choices or the range, if the gap has any."""
     if choices := [choice for choice in gap.choices if choice is not None]:
-        named = [value_text(choice, wording) for choice in choices[:_MAX_CHOICES]]
+        named = [value_text(choice, wording).replace("_", " ") for choice in choices[:_MAX_CHOICES]]
         return wording.series(named + [wording.phrase("another")] * (len(choices) > _MAX_CHOICES), "or")
     bounds = {"minimum": gap.minimum, "maximum": gap.maximum}
     given = {name: value_text(bound, wording) for name, bound in bounds.items() if bound is not None}

@@ -115,7 +115,8 @@ def test_a_description_asks_for_its_tool_and_most_often_for_one_without_traces(p
     traces = workloads.HOME_TRACES
     samples = Samples(workloads.HOME_TOOLS, traces, session.renderer, stop=2)
     epochs = (samples.epoch(dict(enumerate(traces)), Random(seed)) for seed in range(10))
-    texts = Counter(session.vocabulary.text(each.completion) for epoch in epochs for each in epoch if each.trace < 0)
+    heads = (each.completion for epoch in epochs for each in epoch if each.completion[-1] != 2)
+    texts = Counter(map(session.vocabulary.text, heads))
     assert texts.most_common(1)[0][0] == session.renderer.notation.head("feed_fish")
 
 

@@ -60,7 +60,10 @@ class Substitution:
     def replace(self, trace: Trace, old: CopiedValue, new: CopiedValue) -> Trace:
         """Returns the trace itself where the change could make it wrong."""
         changed = _substitute(trace, old, new)
-        return trace if self._checker.fault(changed.calls) else changed
+        # A number in words can run into the next one, as in "ninety six twenty".
+        is_spoken = not new.argument.is_text and new.words[:1].isalpha()
+        is_garbled = is_spoken and len(list(copied_values(changed))) < len(list(copied_values(trace)))
+        return trace if is_garbled or self._checker.fault(changed.calls) else changed
 
     def _generated(self, copied: CopiedValue, trace: Trace, random: Random) -> CopiedValue | None:
         """An optional text is known by what it is, such as a city, so a made-up one cannot take its place."""

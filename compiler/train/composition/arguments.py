@@ -15,7 +15,7 @@ from agentx.compiler.train.augmentation.phrasebook import PHRASEBOOKS, fill
 from agentx.compiler.train.composition.omission import omission_of
 from agentx.runtime.values.arguments import Path, types_of
 from agentx.runtime.values.choices import choices_of, name_words
-from agentx.runtime.values.mentions import language_of
+from agentx.runtime.values.mentions import find_mentions, language_of
 
 _MAX_SUMMARY = 100  # characters
 _MAX_TRACED = 40  # phrases of one key
@@ -53,7 +53,11 @@ class Phrases:
         phrases = [each.words for each in said.values()]
         phrases = random.sample(phrases, len(phrases)) if random.random() < 0.5 else phrases
         space = PHRASEBOOKS[language].space
-        request = head + "".join(random.choice([space, space, ", "]) + each for each in phrases)
+        request = head
+        for phrase in phrases:
+            # Two numbers side by side would be read as one.
+            is_number = any(each.start == 0 for each in find_mentions(phrase))
+            request += (", " if is_number and request != head else random.choice([space, space, ", "])) + phrase
         return Trace(request, (Call(tool.name, references.encode({k: each.value for k, each in said.items()}, 0)),))
 
     def extended(self, trace: Trace, random: Random) -> Trace | None:

@@ -11,7 +11,7 @@ from random import Random
 from agentx.artifacts.records import Trace
 from agentx.compiler.train.augmentation.copied_values import copied_values, pattern_of
 from agentx.compiler.train.augmentation.phrasebook import ASIDES, OTHER_WORDS
-from agentx.runtime.values.mentions import language_of
+from agentx.runtime.values.mentions import find_mentions, language_of
 
 _WORD = re.compile(r"(?<![\w'])[A-Za-z]{3,}(?![\w'])")
 _KEPT = {"and", "then", "not", "also", "plus", "without", "non"}  # since a plan depends on them
@@ -35,6 +35,7 @@ def reworded(trace: Trace, random: Random) -> Trace:
     if not trace.calls or language_of(trace.request) != "en":
         return trace
     values = [found.span() for each in copied_values(trace) for found in pattern_of(each.words).finditer(trace.request)]
+    values += [(each.start, each.end) for each in find_mentions(trace.request)] if values else []
 
     def other(word: re.Match[str]) -> str:
         is_kept = word[0].lower() in _KEPT or any(start < word.end() and word.start() < end for start, end in values)

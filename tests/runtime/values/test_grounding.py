@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import workloads
-from agentx.artifacts.errors import UnlistedError
-from agentx.artifacts.records import Call, Request, Trace, Turn
+from agentx.artifacts.records import Call, Missing, Request, Trace, Turn
 from agentx.compiler import build
 from agentx.compiler.data.grounding.learning import learn_groundings
 from agentx.compiler.data.grounding.marking import Marker, needs_clock
@@ -18,6 +17,7 @@ from agentx.runtime.grammar.tokens import END
 from agentx.runtime.planner.loading import open_planner
 from agentx.runtime.planner.requests import PlanParams
 from agentx.runtime.values.clock import now_in, without_clock
+from agentx.runtime.values.gaps import Gap
 from agentx.runtime.values.marks import by_tool
 from agentx.runtime.values.resolution import Resolver
 from agentx.runtime.values.sources import Sources
@@ -58,10 +58,15 @@ TRACES = [
 GROUNDINGS = learn_groundings(TOOLS, TRACES)
 
 
-def resolved(request, name, /, history=(), **arguments):
+def resolution(request, name, /, history=(), **arguments):
     sources = Sources.of(Request(request, history, CLOCK), now_in(CLOCK, datetime.now()))
-    resolver = Resolver({each.name: each for each in TOOLS}, by_tool(GROUNDINGS), sources)
-    return resolver.resolve([Call(name, arguments)])[0].arguments
+    return Resolver({each.name: each for each in TOOLS}, by_tool(GROUNDINGS), sources).resolve([Call(name, arguments)])
+
+
+def resolved(request, name, /, history=(), **arguments):
+    found = resolution(request, name, history, **arguments)
+    assert not found.missing
+    return found.calls[0].arguments
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +89,7 @@ def written(planner, request, call):
         if not matcher.allows(token):
             return None
         matcher.take(token)
-    return list(prepared.parse(matcher.text.decode())) if matcher._is_admitted(END) else None
+    return list(prepared.parse(matcher.text.decode()).calls) if matcher._is_admitted(END) else None
 
 
 def test_the_traces_show_each_arguments_kind_and_a_composed_one_stays_free():
@@ -95,10 +100,38 @@ def test_the_traces_show_each_arguments_kind_and_a_composed_one_stays_free():
         ("timer", "minutes"): "duration",
         ("spend", "lines", "what"): "text",
         ("spend", "lines", "price"): "number",
+        ("spend", "lines"): "any",
         ("open", "path"): "text",
+        ("zone", "name"): "any",
         ("worked", "day"): "date",
     }
     assert not needs_clock(TRACES, GROUNDINGS)
+
+
+@pytest.mark.parametrize(
+    ("key", "schema", "kind", "form", "unit"),
+    [
+        ("due", {"type": "string", "format": "date"}, "date", "%Y-%m-%d", 1),
+        ("start", {"type": "string", "format": "date-time"}, "date-time", "%Y-%m-%dT%H:%M:%S", 1),
+        ("at", {"type": "string", "pattern": "^([01][0-9]|2[0-3]):[0-5][0-9]$"}, "time", "%H:%M", 1),
+        ("day", {"type": "string", "description": "The day, as DD.MM.YYYY"}, "date", "%d.%m.%Y", 1),
+        ("when", {"type": "string", "description": "YYYY-MM-DD HH:MM"}, "date-time", "%Y-%m-%d %H:%M", 1),
+        ("waitSeconds", {"type": "integer"}, "duration", "", 1),
+        ("length", {"type": "number", "description": "How long, in hours."}, "duration", "", 3600),
+        ("minute", {"type": "integer"}, "number", "", 1),
+        ("title", {"type": "string"}, "text", "", 1),
+        ("code", {"type": "string", "pattern": "^[A-Z]{3}$"}, "any", "", 1),
+        ("colour", {"enum": ["red", "blue"]}, "any", "", 1),
+    ],
+)
+def test_an_argument_without_traces_goes_by_its_schema(key, schema, kind, form, unit):
+    [found] = learn_groundings([tool("new", **{key: schema})], [])
+    assert (found.kind, found.form, found.unit) == (kind, form, unit)
+
+
+def test_an_argument_without_traces_is_like_another_tools_of_its_name():
+    kinds = by_tool(learn_groundings([*TOOLS, tool("rest", day=TEXT), tool("clock", name=TEXT)], TRACES))
+    assert (kinds["rest"]["day",].form, kinds["clock"]["name",].kind) == ("%d.%m.%Y", "any")
 
 
 def test_a_trace_is_marked_with_its_words_whether_or_not_it_says_what_day_it_is():
@@ -116,7 +149,7 @@ def test_hours_and_minutes_that_are_arguments_of_their_own_are_plain_numbers():
 def test_an_argument_whose_type_has_changed_loses_its_marks():
     tools = [tool("meet", start={"type": "integer"}), tool("timer", minutes={"type": "number"})]
     kept = by_tool(learn_groundings(tools, [], GROUNDINGS, fixed={"meet", "timer"}))
-    assert "meet" not in kept and kept["timer"]["minutes",].kind == "duration"
+    assert kept["meet"]["start",].kind == "number" and kept["timer"]["minutes",].kind == "duration"
 
 
 def test_a_value_that_the_model_works_out_from_the_clock_keeps_the_clock_in_the_prompt():
@@ -163,7 +196,7 @@ def test_a_time_takes_a_date_from_the_history_only_in_an_answer():
 
 def test_the_builds_zone_does_not_change_what_traces_with_an_offset_teach():
     traces = [said(f"tomorrow at {hour} am", "meet", start=f"2026-03-12T0{hour}:00:00+05:45") for hour in (7, 8, 9)]
-    assert [each.form for each in learn_groundings(TOOLS, traces)] == ["%Y-%m-%dT%H:%M:%S%z"]
+    assert by_tool(learn_groundings(TOOLS, traces))["meet"]["start",].form == "%Y-%m-%dT%H:%M:%S%z"
 
 
 def test_a_mark_may_point_into_the_history():
@@ -172,24 +205,40 @@ def test_a_mark_may_point_into_the_history():
 
 
 @pytest.mark.parametrize(
-    ("asked", "name", "arguments", "question"),
+    ("asked", "name", "arguments", "unclear"),
     [
-        ("visit the Tuesday after Easter", "visit", {"day": "Tuesday"}, 'not understand "the Tuesday after'),
-        ("visit at Michaelmas", "visit", {"day": "Michaelmas"}, 'not understand "Michaelmas"'),
-        ("meet at 3pm London time", "meet", {"start": "3pm London time"}, "not understand"),
-        ("meet Mondays at 3pm", "meet", {"start": "3pm"}, "not understand"),
-        ("meet tomorrow", "meet", {"start": "tomorrow"}, "not understand"),
-        ("meet 2026-04-02T08:15:00+09:00", "meet", {"start": "08:15:00"}, "not understand"),
-        ("timer for 2 nights", "timer", {"minutes": "2 nights"}, "not understand"),
-        ("visit on 3/4", "visit", {"day": "3/4"}, 'not understand "3/4"'),
-        ("set a timer", "timer", {"minutes": "30 minutes"}, "Which minutes"),
-        ("open it", "open", {"path": "meadow"}, "Which path"),
-        ("spent it on tea", "spend", {"lines": [{"what": "tea", "price": 10}]}, "Which price"),
+        ("visit the Tuesday after Easter", "visit", {"day": "Tuesday"}, "the Tuesday after"),
+        ("visit at Michaelmas", "visit", {"day": "Michaelmas"}, "Michaelmas"),
+        ("meet at 3pm London time", "meet", {"start": "3pm London time"}, "3pm London time"),
+        ("meet Mondays at 3pm", "meet", {"start": "3pm"}, "Mondays at 3pm"),
+        ("meet tomorrow", "meet", {"start": "tomorrow"}, "tomorrow"),
+        ("meet 2026-04-02T08:15:00+09:00", "meet", {"start": "08:15:00"}, "2026-04-02T08:15:00+09:00"),
+        ("timer for 2 nights", "timer", {"minutes": "2 nights"}, "2 nights"),
+        ("visit on 3/4", "visit", {"day": "3/4"}, "3/4"),
+        ("set a timer", "timer", {"minutes": "30 minutes"}, ""),
+        ("set a timer", "timer", {"minutes": None}, ""),
+        ("open it", "open", {"path": "meadow"}, ""),
+        ("what time is it", "zone", {"name": "meadow"}, ""),
+        ("spent it on tea", "spend", {"lines": [{"what": "tea", "price": 10}]}, ""),
     ],
 )
-def test_a_value_that_was_not_said_or_is_not_understood_leads_to_a_question(asked, name, arguments, question):
-    with pytest.raises(UnlistedError, match=question):
-        resolved(asked, name, **arguments)
+def test_a_value_that_was_not_said_or_is_not_understood_is_a_gap(asked, name, arguments, unclear):
+    found = resolution(asked, name, **arguments)
+    [[gap]] = found.gaps
+    assert found.missing == Missing(name, tuple(arguments))
+    assert gap.said.startswith(unclear) and gap.is_unclear == bool(unclear)
+
+
+def test_a_duration_beyond_the_range_is_a_gap_that_has_the_range():
+    assert resolution("timer for 11 hours", "timer", minutes="11 hours").gaps == [
+        (Gap("minutes", "11 hours", maximum=600),)
+    ]
+
+
+def test_an_optional_time_that_the_request_says_is_taken_though_the_model_overlooks_it():
+    assert resolved("visit tomorrow at 4 pm", "visit", day="tomorrow") == {"day": "2026-03-12", "at": "16:00"}
+    overlooking = [*TRACES, said("at 9 am I thought: visit tomorrow", "visit", day="2026-03-12")]
+    assert not by_tool(learn_groundings(TOOLS, overlooking))["visit"]["at",].when_said
 
 
 def test_a_rare_optional_value_that_was_not_said_is_left_out():
