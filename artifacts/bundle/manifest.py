@@ -108,6 +108,7 @@ class Grounding(Struct, frozen=True, omit_defaults=True):
     in_parts: bool = False  # whether text may be a part of a path, an address or a quotation
     in_words: bool = False  # whether text may be a part of a word
     is_usual: bool = False  # whether most calls have the argument, so that a bad value is not just left out
+    is_one_list: bool = False  # whether the traces have several of its items in one call, and never in two
     when_said: bool = False  # whether a call has this optional argument whenever its request says a value for it
 
 

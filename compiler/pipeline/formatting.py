@@ -47,7 +47,8 @@ from agentx.runtime.planner.follow_ups import questioned
 from agentx.runtime.prompt.descriptions import describe_in_full
 from agentx.runtime.prompt.renderer import Renderer
 
-_PRIOR_WEIGHT_OF_FEW = 2.0  # beside a trained model, which then knows few wordings
+_PRIOR_WEIGHT_OF_FEW = 1.5  # beside a trained model, which then knows few wordings
+_SMOOTHING_OF_FEW = 0.13  # more than the usual, so that the model still decides where the prior is wrong
 _MANY_ANSWERS = 100  # traces that answer a question, from which a model reads an answer better than code does
 _HISTORY_TOKENS = 512  # that a trained model reads
 
@@ -130,9 +131,11 @@ def apply_style(job: Job, corpus: Corpus, model: TextModel, style: Style, revise
         sizes.static, longest, model.facts.context, job.given.context_size, style.examples, prior=corpus.has_prior
     )
     if job.trained:
-        weight = round(_PRIOR_WEIGHT_OF_FEW * scarcity(len(corpus.traces)) ** 2, 1)
+        few = scarcity(len(corpus.traces)) ** 2
+        smoothing = round(settings.smoothing + _SMOOTHING_OF_FEW * few, 2)
+        settings = replace(settings, prior_weight=round(_PRIOR_WEIGHT_OF_FEW * few, 1), smoothing=smoothing)
         reads_answers = sum(questioned(trace.to_request()) is not None for trace in corpus.traces) >= _MANY_ANSWERS
-        settings = replace(settings, prior_weight=weight, retrieves=False, reads_answers=reads_answers)
+        settings = replace(settings, retrieves=False, reads_answers=reads_answers)
     lengths = np.array([len(renderer.example(example)) for example in corpus.examples], np.int64)
     revision = revised.revision if revised else None
     return Prompts(

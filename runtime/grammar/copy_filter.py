@@ -37,7 +37,10 @@ class CopyFilter:
             is_done = value.end() < written + is_text
             if (is_done and is_text) or not (grounding := self._grounding(line[: value.start()])):
                 continue
-            if is_text and grounding.kind not in ("number", "choice"):
+            if is_text and grounding.kind == "choice":
+                if not self._may_choose(grounding, value, text):
+                    return False
+            elif is_text and grounding.kind != "number":
                 if not self._is_said(grounding, value[1], is_whole=bool(value[2])):
                     return False
             elif not is_text and grounding.kind == "number":
@@ -46,6 +49,14 @@ class CopyFilter:
                     return False
                 taken.append((grounding, value[0].decode()))
         return True
+
+    def _may_choose(self, grounding: Grounding, value: re.Match[bytes], text: bytes) -> bool:
+        """While the plan lacks a choice that the request names, it can have none that was not said."""
+        written = [each[1].decode(errors="ignore") for each in _VALUES.finditer(text) if each[1] and each[2]]
+        if not self._resolver.unused(grounding, written):
+            return True
+        said = [write_value(each)[1:-1].encode() for each in self._resolver.choices(grounding)]
+        return value[1] in said if value[2] else any(each.startswith(value[1]) for each in said)
 
     def _left(self, grounding: Grounding, taken: Sequence[tuple[Grounding, str]]) -> list[str]:
         """A number that was said once is the value of only one of a call's own arguments."""

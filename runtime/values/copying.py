@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from agentx.artifacts.bundle.manifest import Grounding
 from agentx.runtime.values.sources import Place, Sources
-from agentx.runtime.values.spans import ANY_FORM, FORMS, folded, nearest_span, whole_quotation, widened
+from agentx.runtime.values.spans import ANY_FORM, FORMS, folded, nearest_span, whole_span
 
 
 def copied_text(grounding: Grounding, value: str, others: Sequence[str], sources: Sources) -> str | None:
@@ -16,7 +16,7 @@ def copied_text(grounding: Grounding, value: str, others: Sequence[str], sources
         return None
     text = sources.texts[place.text]
     span = place.start, place.end
-    whole = whole_quotation(text, widened(text, span))
+    whole = whole_span(text, span, grounding.shape)
     takes_another = any(other != value and other not in value and other in text[slice(*whole)] for other in others)
     words = text[slice(*(span if grounding.in_parts or takes_another else whole))]
     if grounding.form == ANY_FORM:
@@ -27,7 +27,7 @@ def copied_text(grounding: Grounding, value: str, others: Sequence[str], sources
 def _growth(place: Place, sources: Sources) -> tuple[int, int]:
     """Orders the places of a text: the request's first, and of those the one that cuts the least."""
     text = sources.texts[place.text]
-    start, end = whole_quotation(text, widened(text, (place.start, place.end)))
+    start, end = whole_span(text, (place.start, place.end))
     return place.text, end - start
 
 

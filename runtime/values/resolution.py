@@ -14,6 +14,7 @@ from agentx.runtime.values.arguments import DROPPED, Path, asked_keys, is_array,
 from agentx.runtime.values.choices import choices_of, implied_values, named_choices, said_choices
 from agentx.runtime.values.copying import copied_text
 from agentx.runtime.values.gaps import Gap, Resolution
+from agentx.runtime.values.lists import joined_lists
 from agentx.runtime.values.marks import ByTool
 from agentx.runtime.values.mentions import is_filler
 from agentx.runtime.values.readings import MARKED, Candidate, candidates, is_within_bounds
@@ -63,7 +64,13 @@ class Resolver:
         said = [each.chosen for each in self.candidates(grounding)]
         return [each for each in (*said, *self._unsaid(grounding)) if type(each) in (int, float)]
 
+    def choices(self, grounding: Grounding) -> list[str]:
+        """Returns the choices that were said."""
+        texts = self.sources.readable(in_context=grounding.in_context)
+        return [each for text in texts for each in said_choices(grounding, choices_of(self.schema(grounding)), text)]
+
     def resolve(self, calls: Sequence[Call], earlier: int = 0) -> Resolution:
+        calls = calls if earlier else joined_lists(calls, self.groundings)
         if len(calls) == 1 and not earlier and (more := self.overlooked(calls[0])):
             calls = [Call(calls[0].name, calls[0].arguments | references.encode(more, 0))]
         resolved = [self._call(call, before) for before, call in enumerate(calls, earlier)]
@@ -73,17 +80,19 @@ class Resolver:
         """Returns the words for each optional argument that the request says beyond doubt, and that the call lacks."""
         own = self.groundings.get(call.name, {}).values()
         lacking = [each for each in own if each.when_said and each.path[0] not in call.arguments]
-        texts = _texts(list(values_of(call.arguments)))
+        values = list(values_of(call.arguments))
+        times = [(path, value) for path, value in values if any(e.path == path and e.kind == "time" for e in own)]
+        texts = _texts([each for each in values if each not in times])  # since "9 tonight" leaves its day to take
         found = {}
         for grounding in lacking:
-            said = self._unused(grounding, texts)
-            rivals = [each for each in lacking if each.kind == grounding.kind and self._unused(each, texts) == said]
+            said = self.unused(grounding, texts + _texts(times) * (grounding.kind != "date"))
+            rivals = [each for each in lacking if each.kind == grounding.kind and self.unused(each, texts) == said]
             if len(said) == len(rivals) == 1 and not self._listed(call.name, grounding.path[0]):
                 is_list = is_array(self.tools[call.name], grounding.path[0])
                 found |= {} if is_list else {grounding.path[0]: said[0]}
         return found
 
-    def _unused(self, grounding: Grounding, texts: Sequence[str]) -> list[str]:
+    def unused(self, grounding: Grounding, texts: Sequence[str]) -> list[str]:
         """Returns the choices, or the words of the sure marks, that the request says and these texts do not."""
         request = self.sources.texts[0]
         if grounding.kind == "choice":
@@ -99,7 +108,7 @@ class Resolver:
     def names_choice(self, tool: str, key: str) -> bool:
         """Says whether the request names a choice of an argument, or of a value inside it."""
         own = (each for path, each in self.groundings.get(tool, {}).items() if path[0] == key and each.kind == "choice")
-        return any(self._unused(each, ()) for each in own)
+        return any(self.unused(each, ()) for each in own)
 
     def _call(self, call: Call, earlier: int) -> tuple[Call, tuple[Gap, ...]]:
         arguments = references.decode(call.arguments, earlier)
@@ -154,10 +163,9 @@ class Resolver:
     def _choice(self, grounding: Grounding, value: Json, values: Values) -> Json:
         """A choice that was not said gives way to the only one that the request says and the call lacks."""
         choices = choices_of(self.schema(grounding))
-        texts = self.sources.readable(in_context=grounding.in_context)
-        if value not in choices or any(value in said_choices(grounding, choices, text) for text in texts):
+        if value not in choices or value in self.choices(grounding):
             return value
-        unused = set(said_choices(grounding, choices, texts[0])) - set(_texts(values))
+        unused = set(said_choices(grounding, choices, self.sources.texts[0])) - set(_texts(values))
         return unused.pop() if len(unused) == 1 else None
 
     def _number(self, grounding: Grounding, value: Json, values: Values) -> Json:

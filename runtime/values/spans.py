@@ -73,7 +73,19 @@ def nearest_span(value: str, text: str) -> Span | None:
     return _stripped(text, start, end) if is_alike else None
 
 
-def widened(text: str, span: Span) -> Span:
+def whole_span(text: str, span: Span, shape: str = "") -> Span:
+    """Takes in the rest of an identifier or a quotation that the span cuts, and of a name if it is one."""
+    for start, end in shape_spans(shape, text) if shape == "name" else ():
+        if start <= span[0] and span[1] <= end:
+            span = span[0] if starts_sentence(text, start) else start, end
+    return _whole_quotation(text, _widened(text, span))
+
+
+def starts_sentence(text: str, at: int) -> bool:
+    return text[:at].rstrip()[-1:] in ("", ".", "!", "?")
+
+
+def _widened(text: str, span: Span) -> Span:
     """Takes in the rest of any identifier that the span cuts, as "gitignore" does ".gitignore"."""
     start, end = span
     for found in _IDENTIFIER.finditer(text, max(0, start - _MAX_COMPARED), end + _MAX_COMPARED):
@@ -105,7 +117,7 @@ def quotations(text: str) -> Iterator[Span]:
     return (found.span(found.lastindex or 0) for found in _QUOTED.finditer(text))
 
 
-def whole_quotation(text: str, span: Span) -> Span:
+def _whole_quotation(text: str, span: Span) -> Span:
     """Returns the quotation that the span lies in, or else the span."""
     return next((each for each in quotations(text) if each[0] <= span[0] and span[1] <= each[1]), span)
 

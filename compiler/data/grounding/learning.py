@@ -10,20 +10,18 @@ from msgspec.structs import replace
 
 from agentx.artifacts.bundle.manifest import Grounding
 from agentx.artifacts.records import Json, Schema, Tool, Trace
-from agentx.artifacts.schemas.structure import Signature
 from agentx.compiler.data.grounding.choices import choice_groundings, synonyms
-from agentx.compiler.data.grounding.marking import Marker, unsaid_mark
-from agentx.compiler.data.grounding.observations import Observation, observe, sources_of
+from agentx.compiler.data.grounding.marking import unsaid_mark
+from agentx.compiler.data.grounding.observations import Observation, observe
+from agentx.compiler.data.grounding.repairs import with_one_list, with_when_said
 from agentx.compiler.data.grounding.schemas import FORMATS, UNITS, named_unit, schema_groundings
 from agentx.runtime.values.arguments import Path, asked_keys, types_of, value_schemas
 from agentx.runtime.values.marks import by_tool
 from agentx.runtime.values.mentions.times import NEXT_DAY
 from agentx.runtime.values.readings import MARKED
-from agentx.runtime.values.resolution import Resolver
-from agentx.runtime.values.spans import ANY_FORM, FORMS, find_spans, shape_spans, whole_quotation, widened
+from agentx.runtime.values.spans import ANY_FORM, FORMS, find_spans, shape_spans, whole_span
 
 _MAX_OBSERVED = 400  # values of one argument
-_MAX_TRACES = 3000
 _MAX_NOVEL = 0.03  # of the values: those that are neither said nor in another trace
 _MIN_MARKED = 0.6  # of the values: those that have words
 _MIN_MARKED_IF_DECLARED = 0.3  # where the schema says that they are of that kind
@@ -72,25 +70,9 @@ def learn_groundings(
                 kept[path] = allowed[0]
         free = [*own, *((key,) for key in sorted(asked_keys(tool)))]
         groundings += (kept | {path: Grounding(tool.name, path, "any") for path in free if path not in kept}).values()
-    groundings = _with_when_said(tools, traces, groundings)
+    groundings = with_one_list(traces, with_when_said(tools, traces, groundings))
     # A tool that has gone may come back, and the model then still writes its marks.
     return (*groundings, *(each for each in learnt if each.tool not in {tool.name for tool in tools}))
-
-
-def _with_when_said(tools: Sequence[Tool], traces: Sequence[Trace], groundings: list[Grounding]) -> list[Grounding]:
-    """An optional mark or choice is taken whenever it is said, unless some trace leaves one that is."""
-    kinds = (*MARKED, "choice")
-    hoped = [replace(each, when_said=each.kind in kinds and len(each.path) == 1) for each in groundings]
-    named = {tool.name: tool for tool in tools}
-    every = by_tool(hoped)
-    mark = Marker(tools, hoped).mark
-    left = set[tuple[str, Path]]()
-    for trace in traces[:: len(traces) // _MAX_TRACES + 1]:
-        if len(trace.calls) == 1:
-            [call] = mark(trace).as_marked().calls
-            left.update((call.name, (key,)) for key in Resolver(named, every, sources_of(trace)).overlooked(call))
-    required = {(tool.name, (key,)) for tool in tools for key in Signature.of(tool).required}
-    return [replace(each, when_said=False) if (each.tool, each.path) in left | required else each for each in hoped]
 
 
 def _untraced(
@@ -196,6 +178,7 @@ def _text(blank: Grounding, seen: Sequence[Observation]) -> Iterator[Grounding]:
     forms = Counter[str]()
     unsaid = []
     cut = 0
+    shape = _shape([each.value for each in seen])
     # Without a context in any trace, nothing says that a value may not come from one.
     in_context = not any(each.sources.has_context for each in seen)
     for each in seen:
@@ -207,12 +190,11 @@ def _text(blank: Grounding, seen: Sequence[Observation]) -> Iterator[Grounding]:
         in_context = in_context or places[0][0] >= each.sources.spoken
         said = {texts[at][start:end] for at, (start, end) in places}
         forms.update(name for name, form in FORMS.items() if each.value in map(form, said))
-        cut += all(whole_quotation(texts[at], widened(texts[at], span)) != span for at, span in places)
+        cut += all(whole_span(texts[at], span, shape) != span for at, span in places)
     count = len(seen) - len(unsaid)
     form = max(FORMS, key=forms.__getitem__)
     form = form if forms[form] >= _NEARLY_ALL * count else ANY_FORM
-    grounding = replace(blank, form=form, in_context=in_context, in_parts=cut > (1 - _NEARLY_ALL) * count)
-    grounding = replace(grounding, shape=_shape([each.value for each in seen]))
+    grounding = replace(blank, form=form, shape=shape, in_context=in_context, in_parts=cut > (1 - _NEARLY_ALL) * count)
     # The share of unsaid values that come only once estimates how often a request needs a new one.
     counts = Counter(unsaid)
     kept = _usual(counts)

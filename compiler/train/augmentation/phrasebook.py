@@ -125,7 +125,7 @@ _ENGLISH = Phrasebook(
     negations=_of(
         "don't {request}|Don't {request}|do not {request}|please don't {request}|no need to {request}"
         "|you don't have to {request}|don't {request} after all|I don't want you to {request}|don't {request} yet"
-        "|there's no need to {request}|actually, don't {request}"
+        "|there's no need to {request}|Do not {request}|better not {request}|actually, don't {request}"
     ),
     reminders=_of("don't forget to {request}|do not forget to {request}|don't let me forget to {request}"),
     retractions=_of("{request}... no wait, forget it|{request}, actually never mind|{request}. No, scrap that"),

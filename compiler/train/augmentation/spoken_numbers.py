@@ -31,9 +31,12 @@ def spoken(number: float, random: Random) -> str:
         return str(number)
     if cents:
         digits = " ".join(_SMALL[int(each)] for each in f"{cents:02}".rstrip("0"))
-        return f"{cardinal(whole)} {cardinal(cents) if cents >= 10 and random.random() < 0.6 else f'point {digits}'}"
+        is_price = cents >= 10 and random.random() < 0.6
+        return f"{cardinal(whole)} {cardinal(cents)}" if is_price else f"{cardinal(whole)} point {digits}"
     if 100 < whole < 1000 and whole % 100 and random.random() < 0.6:
         return f"{cardinal(whole // 100)} {'oh ' * (whole % 100 < 10)}{cardinal(whole % 100)}"
     if 1000 < whole < 2000 and not whole % 100:
         return f"{cardinal(whole // 100)} hundred"
-    return f"a{cardinal(whole).removeprefix('one')}" if 100 <= whole < 200 and random.random() < 0.5 else cardinal(whole)
+    return (
+        f"a{cardinal(whole).removeprefix('one')}" if 100 <= whole < 200 and random.random() < 0.5 else cardinal(whole)
+    )

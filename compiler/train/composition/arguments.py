@@ -61,15 +61,12 @@ class Phrases:
         return Trace(request, (Call(tool.name, references.encode({k: each.value for k, each in said.items()}, 0)),))
 
     def extended(self, trace: Trace, random: Random) -> Trace | None:
-        """Gives a call one more argument, or a list one more item."""
+        """Gives a trace's only call one more argument."""
         [call] = trace.calls
         language = language_of(trace.request)
-        properties = self._signatures[call.name].properties
-        keys = [key for key in properties if key not in call.arguments or isinstance(call.arguments[key], list)]
-        if not keys:
+        if not (keys := [key for key in self._signatures[call.name].properties if key not in call.arguments]):
             return None
-        if (key := random.choice(keys)) in call.arguments:
-            return self._longer(trace, key, language, random)
+        key = random.choice(keys)
         if not (said := self.phrase(call.name, key, language, random)) or pattern_of(said.words).search(trace.request):
             return None
         between = random.choice([PHRASEBOOKS[language].space, ", "])
@@ -103,14 +100,23 @@ class Phrases:
             words=fill(random.choice(patterns), language, random, value=said.words, key=" ".join(name_words(key)))
         )
 
+    def _is_one_unsaid(self, tool: str, path: Path) -> bool:
+        grounding = self._values.groundings.get(tool, {}).get(path)
+        return bool(grounding and 1 in grounding.unsaid)
+
     def _has_twin(self, tool: str, key: str) -> bool:
         """Says whether another argument is of the same kind, so that only their keys tell the two apart."""
         kinds = {path: each.kind for path, each in self._values.groundings.get(tool, {}).items()}
         own = kinds.get((key,))
         return own not in ("any", "choice") and sum(each == own for each in kinds.values()) > 1
 
-    def _longer(self, trace: Trace, key: str, language: str, random: Random) -> Trace | None:
+    def lengthened(self, trace: Trace, random: Random) -> Trace | None:
+        """Gives a list of a trace's only call more items."""
         [call] = trace.calls
+        language = language_of(trace.request)
+        key = random.choice([key for key, value in call.arguments.items() if isinstance(value, list)])
+        if key not in self._signatures[call.name].properties:
+            return None
         found = omission_of(trace, 0, key)
         more = self._said(call.name, (key,), self._signatures[call.name].properties[key], language, random)
         if not (found and more and isinstance(more.value, list)) or any(
@@ -148,6 +154,9 @@ class Phrases:
             found = {key: each for key, each in parts.items() if each}
             if not keys or len(found) < len(keys):
                 return None
+            counts = [key for key in found if self._is_one_unsaid(tool, (*path, key))]
+            if counts and language == "en" and random.random() < 0.4:
+                found[counts[0]] = Said("a", 1)
             # A count stands before what it counts.
             ordered = sorted(
                 found, key=lambda key: self._values.schemas[tool].get((*path, key), {}).get("type") != "integer"

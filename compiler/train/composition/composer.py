@@ -75,8 +75,9 @@ class Composer:
     def compose(self, random: Random, share: float = 1.0, *, conversations: bool = True) -> Iterator[Trace]:
         """Yields the traces that go with one pass over this `share` of the user's."""
         count = len(self._sources) * (_FOR_FEW * self.scarcity**1.5 + _FOR_EACH) * share
-        makers: dict[Maker, float] = {self._asking: 1.6, self._several: 2.2, self._repeated: 0.8, self._negated: 0.8}
+        makers: dict[Maker, float] = {self._asking: 1.6, self._several: 2.2, self._repeated: 0.8, self._negated: 1.1}
         makers |= {self._extended: 2.5 * self.scarcity, self._small_talk: 0.4 * self.scarcity}
+        makers |= {self._longer: 1.2 * self.scarcity} if self._listing else {}
         if conversations:
             makers |= {self._answer: 1.2, self._correction: 1.2, self._carried_over: 0.8, self._agreement: 0.5}
         for maker in random.choices(list(makers), list(makers.values()), k=_rounded(count, random)):
@@ -100,6 +101,7 @@ class Composer:
 
     def _take(self, traces: Sequence[Trace]) -> None:
         self._sources = [each for each in traces if _stands_alone(each) and not self._checker.fault(each.calls)]
+        self._listing = [each for each in self._sources if len(each.calls) == 1 and _has_list(each.calls[0])]
         self._alike = defaultdict[tuple[str, str], list[Trace]](list)
         for trace in self._sources:
             self._alike[_setting(trace)].append(trace)
@@ -212,6 +214,9 @@ class Composer:
     def _extended(self, random: Random) -> Trace | None:
         trace = self._source(random)
         return self._phrases.extended(trace, random) if len(trace.calls) == 1 else None
+
+    def _longer(self, random: Random) -> Trace | None:
+        return self._phrases.lengthened(self._source(random, self._listing), random)
 
     def _small_talk(self, random: Random) -> Trace | None:
         aside = Trace(random.choice(ASIDES))

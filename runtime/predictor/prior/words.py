@@ -17,7 +17,7 @@ from agentx.runtime.values.choices import choices_of, named_choices
 from agentx.runtime.values.mentions import find_mentions
 from agentx.runtime.values.readings import candidates, is_within_bounds
 from agentx.runtime.values.sources import Sources
-from agentx.runtime.values.spans import shape_spans
+from agentx.runtime.values.spans import shape_spans, starts_sentence
 
 # A number, a run of letters in a script that has spaces, or any other single character.
 _WORD = re.compile(r"[0-9]+(?:,[0-9]{3})*(?:\.[0-9]+)?|[^\W\d\u0e00-\U0010ffff]+|\S")
@@ -169,7 +169,7 @@ class Words:
         names = [
             span
             for span in shape_spans("name", said)
-            if " " in said[slice(*span)] or not _starts_sentence(said, span[0])
+            if " " in said[slice(*span)] or not starts_sentence(said, span[0])
         ]
         for kind, spans in (("code", codes), ("name", names)):
             for start, end in (self.place_of(*span) for span in spans):
@@ -214,10 +214,6 @@ class Words:
         keys = np.concatenate([single.keys + kind, opening[:_NEAR] + v1.NEAR_SPAN, opening[_NEAR:] + v1.INSIDE_SPAN])
         strengths = np.concatenate([single.values, np.full((_NEAR, len(places)), 0.4), inside], dtype=np.float32)
         return Spans(starts, ends, [range(*place) for place in places], values, Block(keys, strengths))
-
-
-def _starts_sentence(text: str, at: int) -> bool:
-    return text[:at].rstrip()[-1:] in ("", ".", "!", "?")
 
 
 def phrases_of(value: Json) -> list[tuple[str, ...]]:
