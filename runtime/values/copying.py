@@ -3,8 +3,14 @@
 from collections.abc import Sequence
 
 from agentx.artifacts.bundle.manifest import Grounding
+from agentx.runtime.values.choices import name_words
 from agentx.runtime.values.sources import Place, Sources
-from agentx.runtime.values.spans import ANY_FORM, FORMS, folded, nearest_span, whole_span
+from agentx.runtime.values.spans import ANY_FORM, FORMS, folded, nearest_span, quotations, whole_span
+
+_PLACEHOLDERS = frozenset(
+    "a an the my me it this that him her them you something someone somebody anything for to would could can please "  # noqa: SIM905
+    "new etwas jemand jemanden jemandem mir mich bitte eine einen".split()
+)
 
 
 def copied_text(grounding: Grounding, value: str, others: Sequence[str], sources: Sources) -> str | None:
@@ -22,6 +28,13 @@ def copied_text(grounding: Grounding, value: str, others: Sequence[str], sources
     if grounding.form == ANY_FORM:
         return value if folded(value) == folded(words) else words
     return FORMS[grounding.form](words)
+
+
+def is_placeholder(value: str, tool: str, request: str) -> bool:
+    """Says whether a text only stands for a value, as "something" does, or "a note for me" for a note's text."""
+    words = value.split()
+    is_quoted = any(value in request[start:end] for start, end in quotations(request))
+    return not is_quoted and not _PLACEHOLDERS.isdisjoint(words) and {*words} <= _PLACEHOLDERS | {*name_words(tool)}
 
 
 def _growth(place: Place, sources: Sources) -> tuple[int, int]:

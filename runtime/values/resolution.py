@@ -12,7 +12,7 @@ from agentx.artifacts.records import Call, Json, Schema, Tool
 from agentx.artifacts.schemas.structure import Signature
 from agentx.runtime.values.arguments import DROPPED, Path, asked_keys, is_array, map_values, value_schemas, values_of
 from agentx.runtime.values.choices import choices_of, implied_values, named_choices, said_choices
-from agentx.runtime.values.copying import copied_text
+from agentx.runtime.values.copying import copied_text, is_placeholder
 from agentx.runtime.values.gaps import Gap, Resolution
 from agentx.runtime.values.lists import joined_lists
 from agentx.runtime.values.marks import ByTool
@@ -83,7 +83,7 @@ class Resolver:
         values = list(values_of(call.arguments))
         times = [(path, value) for path, value in values if any(e.path == path and e.kind == "time" for e in own)]
         texts = _texts([each for each in values if each not in times])  # since "9 tonight" leaves its day to take
-        found = {}
+        found: dict[str, str] = {}
         for grounding in lacking:
             said = self.unused(grounding, texts + _texts(times) * (grounding.kind != "date"))
             rivals = [each for each in lacking if each.kind == grounding.kind and self.unused(each, texts) == said]
@@ -148,8 +148,7 @@ class Resolver:
         elif grounding.kind == "choice":
             found = self._choice(grounding, value, values)
         else:
-            found = copied_text(grounding, str(value), _texts(values), self.sources)
-            found = None if found and grounding.shape == "code" and not shape_spans("code", found) else found
+            found = self._text(grounding, str(value), values)
         return self._gap(grounding) if found is None else found
 
     def _is_synthetic(self, tool: str, path: Path, value: Json) -> bool:
@@ -159,6 +158,14 @@ class Resolver:
             for each in made_up
             if value.lower() == each or (each == SYNTHETIC_DATE and value.startswith(each))
         )
+
+    def _text(self, grounding: Grounding, value: str, values: Values) -> str | None:
+        if not (text := copied_text(grounding, value, _texts(values), self.sources)):
+            return None
+        if grounding.shape == "code" and not shape_spans("code", text):
+            return None
+        is_needed = grounding.path[0] in self._asked(grounding.tool) and " " in self.sources.texts[0]
+        return None if is_needed and is_placeholder(text, grounding.tool, self.sources.texts[0]) else text
 
     def _choice(self, grounding: Grounding, value: Json, values: Values) -> Json:
         """A choice that was not said gives way to the only one that the request says and the call lacks."""
