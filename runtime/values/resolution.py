@@ -76,20 +76,24 @@ class Resolver:
         resolved = [self._call(call, before) for before, call in enumerate(calls, earlier)]
         return Resolution([call for call, _ in resolved], [gaps for _, gaps in resolved])
 
-    def overlooked(self, call: Call) -> dict[str, str]:
+    def overlooked(self, call: Call) -> dict[str, Json]:
         """Returns the words for each optional argument that the request says beyond doubt, and that the call lacks."""
         own = self.groundings.get(call.name, {}).values()
         lacking = [each for each in own if each.when_said and each.path[0] not in call.arguments]
         values = list(values_of(call.arguments))
         times = [(path, value) for path, value in values if any(e.path == path and e.kind == "time" for e in own)]
         texts = _texts([each for each in values if each not in times])  # since "9 tonight" leaves its day to take
-        found: dict[str, str] = {}
+        found: dict[str, Json] = {}
         for grounding in lacking:
             said = self.unused(grounding, texts + _texts(times) * (grounding.kind != "date"))
             rivals = [each for each in lacking if each.kind == grounding.kind and self.unused(each, texts) == said]
-            if len(said) == len(rivals) == 1 and not self._listed(call.name, grounding.path[0]):
-                is_list = is_array(self.tools[call.name], grounding.path[0])
-                found |= {} if is_list else {grounding.path[0]: said[0]}
+            is_list = is_array(self.tools[call.name], grounding.path[0])
+            if (
+                len(rivals) == 1
+                and (len(said) == 1 or (said and is_list))
+                and not self._listed(call.name, grounding.path[0])
+            ):
+                found[grounding.path[0]] = said if is_list else said[0]
         return found
 
     def unused(self, grounding: Grounding, texts: Sequence[str]) -> list[str]:
@@ -172,8 +176,8 @@ class Resolver:
         choices = choices_of(self.schema(grounding))
         if value not in choices or value in self.choices(grounding):
             return value
-        unused = set(said_choices(grounding, choices, self.sources.texts[0])) - set(_texts(values))
-        return unused.pop() if len(unused) == 1 else None
+        unused = self.unused(grounding, _texts(values))
+        return unused[0] if len(unused) == 1 else None
 
     def _number(self, grounding: Grounding, value: Json, values: Values) -> Json:
         """A number that the request says and the call does not use is a required one's, or else beyond its range."""

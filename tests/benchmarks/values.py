@@ -1,8 +1,8 @@
 """Scores a bundle by kind of request, and times the resolving of values.
 
-Usage: python tests/benchmarks/values.py BUNDLE TRACES [--move-dates DAYS] [--show-wrong] [--threads N]
+Usage: python tests/benchmarks/values.py BUNDLE TRACES [--time] [--show-wrong] [--threads N]
 
-TRACES are native, and may have a `kind`. With --move-dates, every date that a trace says or has is that much later.
+TRACES are native, and may have a `kind`.
 """
 
 import argparse

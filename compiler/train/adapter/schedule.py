@@ -18,7 +18,7 @@ _STEP_TOKENS = 248  # besides the static prefix
 _MIN_EPOCHS = 2  # within the limit. Fewer traces seen twice teach more than all seen once
 _MAX_EPOCHS = 4
 _MIN_TOKENS = 100_000  # up to which few traces get more epochs
-_MAX_SMALL_EPOCHS = 40
+_MAX_SMALL_EPOCHS = 20
 _UNKNOWN = 0.3  # the loss of a plan, in nats, from which its trace is in every epoch
 _MIN_CHANCE = 0.25  # of being in an epoch
 

@@ -89,7 +89,9 @@ def value_choices(state: PlanState, label: int, arguments: Sequence[Argument]) -
                 block = span_blocks[key]
             blocks.append(block.scoped(argument.scopes, len(values)))
             # Text from the request stays text, even where it looks like a reference.
-            copies: list[Json] = list(map(items_of, spans.values)) if slot.inner and slot.kind == v1.STRING else spans.values
+            copies: list[Json] = (
+                list(map(items_of, spans.values)) if slot.inner and slot.kind == v1.STRING else spans.values
+            )
             copies = references.encode(copies, len(state.calls)) if "$" in words.request else copies
             values += copies if slot.form == v1.VERBATIM else map(FORMS[slot.form], copies)
             places += spans.places
