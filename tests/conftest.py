@@ -19,6 +19,8 @@ import workloads
 from agentx.artifacts.progress import Progress
 from agentx.cli.main import main
 from agentx.compiler import build, models
+from agentx.compiler.train.adapter import schedule
+from agentx.compiler.train.composition import composer
 from agentx.runtime import load
 from agentx.runtime.engines import ENGINES, open_model
 from agentx.runtime.engines.base import Model
@@ -28,6 +30,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=80, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+FEW = composer._FEW
 SLOWEST = ("test_real_training.py", "test_families.py", "test_engine.py", "test_trained_drift.py", "test_voice.py")
 
 
@@ -46,6 +49,38 @@ def private_caches(tmp_path_factory):
         patch.setenv("DOCKER_CONFIG", str(tmp_path_factory.mktemp("docker")))
         patch.delenv("AGENTX_TRUST", raising=False)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def little_composition():
+    """Builds compose as if their traces were many, since a tiny model learns little more. `in_full` undoes that."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(composer, "_FEW", 0)
+        yield
+
+
+@pytest.fixture(scope="session")
+def in_full():
+    """Is `build`, with as many composed traces as a user's build has."""
+
+    def build_in_full(**options):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(composer, "_FEW", FEW)
+            return build(**options)
+
+    return build_in_full
+
+
+@pytest.fixture(scope="session")
+def at_length():
+    """Is `build`, with training for as long as a tiny model needs to learn its traces by heart."""
+
+    def build_at_length(**options):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(schedule, "_MAX_SMALL_EPOCHS", 60)
+            return build(**options, train=True)
+
+    return build_at_length
 
 
 @pytest.fixture(scope="session")

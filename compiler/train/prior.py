@@ -82,7 +82,8 @@ def train_prior(
             for choice, right in _replay(prior, state, trace, step, random):
                 instances.add(choice, right)
         advance(number < len(traces))
-    weights = _fit(instances, 2 ** int(np.clip(instances.features.bit_length() - 1, 14, 22)), random)
+    size = 2 ** int(np.clip(instances.features.bit_length() - 1, 14, 22))
+    weights = _fit(instances, size, _UPDATES * len(traces) // len(every), random)  # composed traces repeat theirs
     advance(len(traces))
     # Small talk says too little of which requests no tool serves to be given the benefit of the doubt.
     caution = _EMPTY_PLAN_BOOST if any(not trace.calls and not is_small_talk(trace) for trace in traces) else 1.0
@@ -134,7 +135,7 @@ def _replay(
         yield choice, labels == len(prior.tools)
 
 
-def _fit(instances: Instances, size: int, random: np.random.RandomState) -> Array:
+def _fit(instances: Instances, size: int, updates: int, random: np.random.RandomState) -> Array:
     """Runs AdaGrad on the log of the right candidates' summed probability, with dropout against overconfidence.
 
     It overwrites the instances' keys.
@@ -146,7 +147,7 @@ def _fit(instances: Instances, size: int, random: np.random.RandomState) -> Arra
     sums = np.zeros(used)
     longest = instances.longest
     dropout_mask = ((random.random_sample(2 * longest) >= _DROPOUT) / (1 - _DROPOUT)).astype(np.float32)
-    epochs = np.clip(_UPDATES // len(instances), *_EPOCHS)
+    epochs = np.clip(updates // len(instances), *_EPOCHS)
     order = np.concatenate([random.permutation(len(instances)) for _ in range(epochs)])
     mean = np.zeros(used, np.float32)  # of the weights over the last half, which is steadier than their end
     for part, numbers in enumerate(np.array_split(order, 2 * _SNAPSHOTS)):

@@ -1,6 +1,5 @@
 import json
 import random
-from dataclasses import replace
 
 import pytest
 
@@ -30,7 +29,7 @@ def shuffled(value, draw):
 def test_another_order_of_tools_keys_and_traces_is_no_drift(diff, seed):
     draw = random.Random(seed)
     tools = [Tool.from_json(shuffled(each.to_json(), draw)) for each in shuffled(HOME_TOOLS, draw)]
-    status, found = diff(tools, [replace(each, answer="ok") for each in shuffled(HOME_TRACES * 2, draw)], "--json")
+    status, found = diff(tools, shuffled(HOME_TRACES * 2, draw), "--json")
     assert (status, found["rebuild"], found["cost"]["kind"]) == (0, False, "none")
 
 

@@ -7,6 +7,7 @@ import pytest
 import workloads
 from agentx.artifacts.bundle.reader import Bundle
 from agentx.artifacts.errors import PlanError
+from agentx.artifacts.records import Missing
 from agentx.compiler import build
 from agentx.compiler.data import corpus
 from agentx.runtime import load
@@ -42,7 +43,7 @@ def test_a_list_too_long_for_the_context_becomes_an_index_and_tool_descriptions(
     assert stored == 0 if "exact" in options else 0 < stored < 30 if options else stored == 30
     with load(folder, threads=1) as agent:
         first, again, uncached = (agent.plan("measure the porch", cache=cache) for cache in (True, True, False))
-    assert first.calls == again.calls == uncached.calls and first.calls[0].name == "measure_porch"
+    assert first.missing == again.missing == uncached.missing == Missing("measure_porch", ("level",))
     assert "Only porch measure does so" in again.loaded_prompt and "Only garage open" not in again.loaded_prompt
     assert ("Only porch measure" in first.prefilled_prompt) == bool(options) and warnings() == []
 

@@ -76,7 +76,8 @@ def test_a_bundle_whose_kv_llama_cpp_computed_plans_as_one_that_mlx_built(for_ml
         assert crossed.plan(request).calls == native.plan(request).calls
 
 
-def test_the_same_inputs_give_the_same_id_and_a_rebuild_needs_no_checkpoint(for_mlx, home, today, checkpoint, tmp_path):
+def test_the_same_inputs_give_the_same_id_and_a_rebuild_needs_no_checkpoint(home, today, checkpoint, tmp_path, in_full):
+    for_mlx = in_full(**home, model=checkpoint, out=tmp_path / "first", engine="mlx", exact=False, threads=1)
     command = [sys.executable, "-m", "agentx.cli.main", "build", *flags(home), "--model", checkpoint, "--engine", "mlx"]
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AGENTX_CACHE", str(tmp_path / "cache"))

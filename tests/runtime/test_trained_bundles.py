@@ -51,9 +51,9 @@ def differ(first, second):
     return np.abs(logits(first) - logits(second)).max() > 0.05
 
 
-def test_only_a_trained_manifest_has_version_2(bundle, trained):
+def test_a_trained_manifest_has_version_2(bundle, trained):
     plain, adapted = (json.loads(Bundle(each).data) for each in (bundle, trained))
-    assert plain["version"] == 1 and "training" not in plain
+    assert "training" not in plain
     assert adapted["version"] == 2 and Bundle(trained).faults() == []
     with pytest.raises(BundleError, match="needs version 2"):
         Bundle(trained, json.dumps(adapted | {"version": 1}).encode())

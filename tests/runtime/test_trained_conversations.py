@@ -30,7 +30,7 @@ def exchange(room):
 
 
 @pytest.fixture(scope="module")
-def talker(tmp_path_factory, pupil):
+def talker(tmp_path_factory, pupil, at_length):
     """A bundle for MLX, whose follow-up "again" means the room of the earlier call."""
     first = [trace(f"light up the {room}", ("light_on", {"room": room})) for room in ROOMS]
     traces = [*first, *(replace(each, history=(BRIEFLY,)) for each in first)]
@@ -39,7 +39,7 @@ def talker(tmp_path_factory, pupil):
     ]
     traces += HOME_TRACES[-20:-8]
     inputs = workloads.write(folder := tmp_path_factory.mktemp("talker"), HOME_TOOLS, traces)
-    return build(**inputs, model=pupil, out=folder / "out", engine="mlx", train=True, threads=1)
+    return at_length(**inputs, model=pupil, out=folder / "out", engine="mlx", threads=1)
 
 
 @pytest.fixture

@@ -8,7 +8,6 @@ import pytest
 import workloads
 from agentx.artifacts.errors import UnlistedError
 from agentx.artifacts.records import Call, Missing, Request, Trace
-from agentx.compiler import build
 from agentx.runtime import load
 from agentx.runtime.planner.loading import open_planner
 from agentx.runtime.planner.requests import PlanParams
@@ -58,8 +57,8 @@ def inputs(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory, inputs, gguf):
-    return build(**inputs, model=gguf, out=tmp_path_factory.mktemp("bundles") / "asking.bundle", threads=1)
+def folder(tmp_path_factory, inputs, gguf, in_full):
+    return in_full(**inputs, model=gguf, out=tmp_path_factory.mktemp("bundles") / "asking.bundle", threads=1)
 
 
 @pytest.fixture(scope="module")

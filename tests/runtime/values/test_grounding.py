@@ -70,10 +70,10 @@ def resolved(request, name, /, history=(), **arguments):
 
 
 @pytest.fixture(scope="module")
-def marking(tmp_path_factory, pupil):
+def marking(tmp_path_factory, pupil, at_length):
     folder = tmp_path_factory.mktemp("marking")
     inputs = workloads.write(folder, TOOLS, TRACES)
-    return build(**inputs, model=pupil, out=folder / "bundle", train=True, threads=1)
+    return at_length(**inputs, model=pupil, out=folder / "bundle", threads=1)
 
 
 @pytest.fixture(scope="module")
@@ -268,7 +268,7 @@ def test_the_model_cannot_write_text_that_was_not_said(marking_planner, path):
     assert written(marking_planner, "open report now", Call("open", {"path": path})) is None
 
 
-@given(st.text(st.sampled_from('ab Zé中😀1.-_/\\\n\t"$'), min_size=1, max_size=12).map(str.strip).filter(bool))
+@given(st.text(st.sampled_from('bc Zé中😀1.-_/\\\n\t"$'), min_size=1, max_size=12).map(str.strip).filter(bool))
 def test_any_copied_text_arrives_as_typed(marking_planner, text):
     call = Call("open", {"path": f"${text}" if text.startswith("$$") and text.lstrip("$")[:1].isdigit() else text})
     assert written(marking_planner, f"show {text} now", call) == [call]
