@@ -7,9 +7,10 @@ from agentx.runtime.values.choices import name_words
 from agentx.runtime.values.sources import Place, Sources
 from agentx.runtime.values.spans import ANY_FORM, FORMS, folded, nearest_span, quotations, whole_span
 
-_PLACEHOLDERS = frozenset(
-    "a an the my me it this that him her them you something someone somebody anything for to would could can please "  # noqa: SIM905
-    "new etwas jemand jemanden jemandem mir mich bitte eine einen".split()
+_ARTICLES = frozenset({"a", "an", "ein", "eine", "einen"})
+_PLACEHOLDERS = _ARTICLES.union(
+    "the my me it this that him her them you something someone somebody anything for to would could can please "  # noqa: SIM905
+    "new etwas jemand jemanden jemandem mir mich bitte".split()
 )
 
 
@@ -30,11 +31,13 @@ def copied_text(grounding: Grounding, value: str, others: Sequence[str], sources
     return FORMS[grounding.form](words)
 
 
-def is_placeholder(value: str, tool: str, request: str) -> bool:
+def is_placeholder(value: str, grounding: Grounding, request: str) -> bool:
     """Says whether a text only stands for a value, as "something" does, or "a note for me" for a note's text."""
-    words = value.split()
-    is_quoted = any(value in request[start:end] for start, end in quotations(request))
-    return not is_quoted and not _PLACEHOLDERS.isdisjoint(words) and {*words} <= _PLACEHOLDERS | {*name_words(tool)}
+    if not value.strip() or any(value in request[start:end] for start, end in quotations(request)):
+        return False
+    words = {*value.split(), *_ARTICLES.intersection(request.partition(value)[0].split()[-1:])}
+    names = {word.removesuffix("s") for name in (grounding.tool, *grounding.path) for word in name_words(name)}
+    return not _PLACEHOLDERS.isdisjoint(words) and words <= _PLACEHOLDERS | names | {*name_words(grounding.tool)}
 
 
 def _growth(place: Place, sources: Sources) -> tuple[int, int]:

@@ -106,7 +106,7 @@ class Resolver(Evidence):
         if grounding.shape == "code" and not shape_spans("code", text):
             return None
         is_needed = grounding.path[0] in self.asked(grounding.tool) and " " in self.sources.texts[0]
-        return None if is_needed and is_placeholder(text, grounding.tool, self.sources.texts[0]) else text
+        return None if is_needed and is_placeholder(text, grounding, self.sources.texts[0]) else text
 
     def _choice(self, grounding: Grounding, value: Json, values: Values) -> Json:
         """A choice that was not said gives way to the only one that the request says and the call lacks."""

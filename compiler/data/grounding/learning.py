@@ -16,6 +16,7 @@ from agentx.compiler.data.grounding.observations import Observation, observe
 from agentx.compiler.data.grounding.repairs import with_one_list, with_when_said
 from agentx.compiler.data.grounding.schemas import FORMATS, UNITS, named_unit, schema_groundings
 from agentx.runtime.values.arguments import Path, asked_keys, types_of, value_schemas
+from agentx.runtime.values.copying import is_placeholder
 from agentx.runtime.values.marks import by_tool
 from agentx.runtime.values.mentions.times import NEXT_DAY
 from agentx.runtime.values.readings import MARKED
@@ -200,7 +201,8 @@ def _text(blank: Grounding, seen: Sequence[Observation]) -> Iterator[Grounding]:
     kept = _usual(counts)
     novel = sum(times for value, times in counts.items() if times == 1 or value not in kept)
     if novel <= _MAX_NOVEL * len(seen) and len(unsaid) <= len(seen) / 2:
-        yield replace(grounding, unsaid=kept)
+        meant = Counter(e.value for e in seen if is_placeholder(e.value, blank, e.sources.texts[0]))  # "book a taxi"
+        yield replace(grounding, unsaid=tuple(dict.fromkeys((*kept, *_usual(meant)))))
 
 
 def _shape(texts: Sequence[str]) -> Literal["", "name", "code"]:

@@ -218,6 +218,8 @@ def test_a_mark_may_point_into_the_history():
         ("set a timer", "timer", {"minutes": "30 minutes"}, ""),
         ("set a timer", "timer", {"minutes": None}, ""),
         ("open it", "open", {"path": "meadow"}, ""),
+        ("open something", "open", {"path": "something"}, ""),
+        ("open a path now", "open", {"path": "path"}, ""),
         ("what time is it", "zone", {"name": "meadow"}, ""),
         ("spent it on tea", "spend", {"lines": [{"what": "tea", "price": 10}]}, ""),
     ],
@@ -227,6 +229,12 @@ def test_a_value_that_was_not_said_or_is_not_understood_is_a_gap(asked, name, ar
     [[gap]] = found.gaps
     assert found.missing == Missing(name, tuple(arguments))
     assert gap.said.startswith(unclear) and gap.is_unclear == bool(unclear)
+
+
+def test_a_placeholder_is_a_value_where_it_is_quoted_or_a_trace_has_it():
+    assert resolved('open "something" now', "open", path="something") == {"path": "something"}
+    learnt = learn_groundings(TOOLS, [*TRACES, said("open a path", "open", path="path")])
+    assert by_tool(learnt)["open"]["path",].unsaid == ("path",)
 
 
 def test_a_duration_beyond_the_range_is_a_gap_that_has_the_range():
