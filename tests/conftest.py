@@ -53,9 +53,9 @@ def private_caches(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def little_composition():
-    """Builds compose as if their traces were many, since a tiny model learns little more. `in_full` undoes that."""
+    """Builds compose as for ten times their traces, which saves each some seconds. `in_full` undoes that."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(composer, "_FEW", 0)
+        patch.setattr(composer, "_FEW", FEW // 10)
         yield
 
 
@@ -78,6 +78,7 @@ def at_length():
     def build_at_length(**options):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(schedule, "_MAX_SMALL_EPOCHS", 60)
+            patch.setattr(composer, "_FEW", 0)
             return build(**options, train=True)
 
     return build_at_length
