@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
 from time import perf_counter
 from typing import Final
 
@@ -15,20 +14,15 @@ from agentx.runtime.decoding.drafts.drafting import DEFAULT_DRAFTERS, Drafting
 from agentx.runtime.decoding.drafts.states import joined_states
 from agentx.runtime.decoding.loop import Decoded, Stats, decode
 from agentx.runtime.grammar.matcher import Grammar, Vocabulary
-from agentx.runtime.grammar.value_constraints import UnlistedValueError, ValueConstraints
 from agentx.runtime.kv_cache.cache import LoadedPrompt
-from agentx.runtime.planner.follow_ups import completed, questioned
+from agentx.runtime.planner.follow_ups import FollowUps
 from agentx.runtime.planner.input_processor import InputProcessor, PreparedRequest
 from agentx.runtime.planner.requests import Facts, PlanParams
 from agentx.runtime.planner.session import Session
 from agentx.runtime.planner.toolsets import Toolset, Toolsets
+from agentx.runtime.planner.unchecked_plan import UncheckedPlan
 from agentx.runtime.predictor.predictors import Predictors
-from agentx.runtime.replies.phrases import is_no, is_yes
 from agentx.runtime.replies.replies import Replies
-from agentx.runtime.values.gaps import Gap, Resolution
-
-_MAX_QUESTIONS = 4  # in a row, for one request. Each has the model plan once more
-_ASKS = 0.5  # the selector's probability, from which a text asks for a tool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,31 +54,6 @@ class Plan:
         asked = {"missing": self.missing.to_json(), "question": self.question} if self.missing else {}
         confidence = round(self.confidence, 4)
         return {"request": self.request, "calls": calls, **asked, "confidence": confidence, "stats": stats}
-
-
-@dataclass(frozen=True)
-class _Draft:
-    """A draft is a plan that is not yet checked, and that may lack values."""
-
-    resolution: Resolution
-    decoded: Decoded
-    unlisted: UnlistedValueError | None = None  # for a value that the device does not list, which is then a gap too
-    asked: str = ""  # the request that it was made for, if this one only answers a question
-
-    @classmethod
-    def of(
-        cls, resolution: Resolution, decoded: Decoded, constraints: ValueConstraints | None, made: int = 0
-    ) -> "_Draft":
-        """Spells values as the device lists them."""
-        for at, (call, gaps) in enumerate(zip(resolution.calls, resolution.gaps, strict=True)):
-            try:
-                settled = constraints.settle(call, made + at) if constraints and not gaps else call
-            except UnlistedValueError as error:
-                is_first = resolution.incomplete is None or at < resolution.incomplete
-                resolution = resolution.with_call(at, call, [Gap(error.key, choices=error.suggested)])
-                return cls(resolution, decoded, error if is_first else None)
-            resolution = resolution.with_call(at, settled, gaps)
-        return cls(resolution, decoded)
 
 
 class Planner:
@@ -120,73 +89,39 @@ class Planner:
         states = joined_states([bundle.arrays(shard) for shard in manifest.states if "hidden" in drafters])
         capabilities = session.engine.capabilities if trees else replace(session.engine.capabilities, branches=1)
         self._drafting = Drafting(tables, states, session.curve, capabilities, drafters)
+        self._follow_ups = FollowUps(
+            self._generate,
+            self.input_processor,
+            self.replies,
+            self.predictors,
+            reads_answers=session.settings.reads_answers,
+            suggests_values=bool(facts.allowed_values),
+        )
         self._warm_facts()
 
     def plan(self, request: Request, params: PlanParams = PlanParams()) -> Plan:
         """Returns calls that fit their schemas, or a question. Raises `PlanError` if the model gives neither."""
         began = perf_counter()
         toolset = params.toolset or self._toolset
-        draft = self._draft(request, replace(params, toolset=toolset), _MAX_QUESTIONS)
-        if draft.unlisted:
-            raise draft.unlisted
-        resolution = draft.resolution
+        unchecked = self._follow_ups.plan(request, replace(params, toolset=toolset), toolset)
+        if unchecked.unlisted:
+            raise unchecked.unlisted
+        resolution = unchecked.resolution
         if (at := resolution.incomplete) is None:
             calls = self._checked(toolset, resolution.calls, len(request.made))
-            return Plan.of(request, calls, draft.decoded, self.session.vocabulary, began)
+            return Plan.of(request, calls, unchecked.decoded, self.session.vocabulary, began)
         call = resolution.calls[at]
         question = self.replies.question(
-            toolset.tools[call.name], call.arguments, resolution.gaps[at], draft.asked or request.text
+            toolset.tools[call.name], call.arguments, resolution.gaps[at], unchecked.asked or request.text
         )
-        plan = Plan.of(request, [], draft.decoded, self.session.vocabulary, began)
+        plan = Plan.of(request, [], unchecked.decoded, self.session.vocabulary, began)
         return replace(plan, missing=resolution.missing, question=question)
 
     def warm_history(self, history: Sequence[Turn]) -> None:
         """Computes the KV that the next request of this conversation will need."""
         self.session.cache.warm(self.session.static, self.input_processor.history_segment(history))
 
-    def _draft(self, request: Request, params: PlanParams, questions: int) -> _Draft:
-        """Plans a request, which may be the answer to the last of so many `questions`."""
-        if not (questions and (earlier := questioned(request))):
-            return self._generate(request, params)
-        own = None
-        # Even a model that has learnt to read answers cannot recall a best guess.
-        if self.session.settings.reads_answers and not self._may_settle_guess(request, earlier):
-            own = self._generate(request, params)
-            if own.resolution.calls and own.resolution.incomplete is None:
-                return own
-        with suppress(PlanError):
-            before = self._draft(earlier, replace(params, keep_history=False), questions - 1)
-            if answered := self._answered(before, earlier, request, params.toolset or self._toolset):
-                return replace(answered, asked=before.asked or earlier.text)
-        return own or self._generate(request, params)
-
-    def _may_settle_guess(self, request: Request, earlier: Request) -> bool:
-        """Says without planning whether this may be a yes or a no to a best guess, since all those share a wording."""
-        if not (is_yes(request.text) or is_no(request.text)):
-            return False
-        any_guess = self.replies.confirmation([Call(name) for name in self._toolset.tools][:1], earlier.text).split()
-        question = request.history[-1].content.split()
-        is_alike = any_guess[:2] == question[:2] or any_guess[-2:] == question[-2:]
-        return is_alike or bool(self.facts.allowed_values)
-
-    def _answered(self, before: _Draft, earlier: Request, request: Request, toolset: Toolset) -> _Draft | None:
-        """Returns the earlier request's plan as this request completes, confirms or withdraws it, if it does."""
-        pending = before.resolution
-        if pending.incomplete is not None:
-            resolver = self.input_processor.resolver(toolset, request)
-            resolution = completed(pending, resolver, partial(self._asks_for_another, request.text))
-            constraints = self.input_processor.constraints(toolset, request)
-            return _Draft.of(resolution, before.decoded, constraints) if resolution else None
-        guess = self.replies.confirmation(list(map(toolset.complete, pending.calls)), earlier.text)
-        if guess.split() != request.history[-1].content.split() or not (is_yes(request.text) or is_no(request.text)):
-            return None
-        return _Draft(pending if is_yes(request.text) else Resolution(), replace(before.decoded, confidence=1.0))
-
-    def _asks_for_another(self, text: str, tool: str) -> bool:
-        probs = self.predictors.selector.select(Request(text)).probs[:-1]
-        return bool(probs.max() > _ASKS) and self.predictors.tools[int(probs.argmax())].name != tool
-
-    def _generate(self, request: Request, params: PlanParams) -> _Draft:
+    def _generate(self, request: Request, params: PlanParams) -> UncheckedPlan:
         """Has the model write a plan."""
         prepared = self.input_processor.prepare(request, params)
         decoded = self._decode(prepared, self._load(prepared), prepared.toolset.grammar)
@@ -200,7 +135,7 @@ class Planner:
         if training := self.session.bundle.manifest.training:
             is_learnt = prepared.is_learnt(resolution.calls)
             confidence = calibrated(confidence, training.calibration) if is_learnt else confidence / 2
-        return _Draft.of(resolution, replace(decoded, confidence=confidence), prepared.constraints, made)
+        return UncheckedPlan.of(resolution, replace(decoded, confidence=confidence), prepared.constraints, made)
 
     def _load(self, prepared: PreparedRequest) -> LoadedPrompt:
         params = prepared.params

@@ -18,6 +18,7 @@ from agentx.runtime.values.gaps import Gap
 
 _NONE = ToolTemplates()
 _MAX_EARLIER = 4  # requests that may tell the language
+_ANY_CALLS = "\ufffc"  # a character that no phrase has
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,12 @@ class Replies:
         wording = self.wording(Request(request))
         text = wording.phrase("best_guess", calls=self._proposal(calls, wording)) if calls else wording.phrase("unsure")
         return wording.question(text)
+
+    def is_confirmation(self, question: str, request: str) -> bool:
+        """Says whether a question is worded as those about a best guess for this request are."""
+        wording = self.wording(Request(request))
+        start, _, end = wording.question(wording.phrase("best_guess", calls=_ANY_CALLS)).partition(_ANY_CALLS)
+        return question.strip().startswith(start) and question.strip().endswith(end)
 
     def intention(self, calls: Sequence[Call], request: Request) -> str:
         """Says what a plan would do."""

@@ -36,8 +36,9 @@ def is_placeholder(value: str, grounding: Grounding, request: str) -> bool:
     if not value.strip() or any(value in request[start:end] for start, end in quotations(request)):
         return False
     words = {*value.split(), *_ARTICLES.intersection(request.partition(value)[0].split()[-1:])}
-    names = {word.removesuffix("s") for name in (grounding.tool, *grounding.path) for word in name_words(name)}
-    return not _PLACEHOLDERS.isdisjoint(words) and words <= _PLACEHOLDERS | names | {*name_words(grounding.tool)}
+    names = [word for name in (grounding.tool, *grounding.path) for word in name_words(name)]
+    known = _PLACEHOLDERS.union(names, (word.removesuffix("s") for word in names))
+    return not _PLACEHOLDERS.isdisjoint(words) and words <= known
 
 
 def _growth(place: Place, sources: Sources) -> tuple[int, int]:
