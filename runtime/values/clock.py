@@ -8,12 +8,13 @@ from agentx.runtime.values.mentions import find_mentions
 
 _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _CLOCK = re.compile(r"(?<![0-9:])([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?(?:\s*([ap])\.?m\b)?", re.IGNORECASE)
+_AFTERNOON = ("下午", "傍晚", "晚上")
 _FAR_APART = (datetime(2001, 1, 1), datetime(2050, 7, 7))
 _SENTENCE = re.compile(r"(?<=[.!?\u3002]\s)|(?<=\n)")
 # With its dates and times taken out, a sentence that tells the time has only these left.
 _OF_CLOCKS = re.compile(
     r"(?:\b(?:the|today|s|is|it|time|date|day|now|right|current|currently|local|on|at|and|datetime|timestamp|utc|z"
-    r"|heute|ist|es|uhr|der|die|das|aktuelles?|uhrzeit|zeit|datum|jetzt|und)\b|[今天是现在时间日期当前\W\d_])*+",
+    r"|heute|ist|es|uhr|der|die|das|aktuelles?|uhrzeit|zeit|datum|jetzt|und)\b|[今天是现在时间日期当前上下午傍晚早\W\d_])*+",
     re.IGNORECASE,
 )
 
@@ -34,7 +35,8 @@ def stated_time(text: str) -> time | None:
     if not (found := _CLOCK.search(text)):
         return None
     hour, minute, second = (int(part or 0) for part in found.groups()[:3])
-    return time(hour % 12 + 12 * (found[4].lower() == "p") if found[4] else hour, minute, second)
+    half = "p" if text[: found.start()].rstrip().endswith(_AFTERNOON) else (found[4] or "").lower()
+    return time(hour % 12 + 12 * (half == "p") if half else hour, minute, second)
 
 
 def now_in(context: str, clock: datetime) -> datetime:

@@ -17,7 +17,7 @@ UNITS = {  # in seconds, by the words for them. The first is the commonest
     "minutes?|mins?|minuten|分钟": 60,
     "seconds|secs?|sekunden|秒": 1,
     "hours|hrs|stunden|小时": 3600,
-    "days|tagen?": 86_400,
+    "days|nights|tagen?|nächte": 86_400,
     "weeks|wochen": 604_800,
     "milliseconds|millis|ms": 0.001,
 }

@@ -16,8 +16,26 @@ from agentx.runtime.values.mentions.times import duration_mentions, join_times, 
 from agentx.runtime.values.mentions.tokens import Language, Token
 
 MAX_CHARACTERS = 4000  # of a text, behind which nothing is found
+_LETTERS = 4  # that say about as much as one Chinese character
 _CODES = {ENGLISH: "en", GERMAN: "de", CHINESE: "zh"}
-_FILLERS = {"a", "and", "at", "comma", "daytime", "from", "in", "of", "on", "other", "since", "stop", "the", "to"}
+_FILLERS = {
+    "a",
+    "and",
+    "at",
+    "comma",
+    "daytime",
+    "from",
+    "in",
+    "of",
+    "on",
+    "other",
+    "since",
+    "stop",
+    "the",
+    "to",
+    "until",
+    "oh",
+}
 
 
 @lru_cache(maxsize=4096)
@@ -50,10 +68,19 @@ def language_of(text: str) -> str:
 
 def _translate(text: str) -> tuple[Language, list[Token]]:
     """Takes the language whose lexicon has the most of the text."""
-    if any("\u4e00" <= character <= "\u9fff" for character in text):
-        return CHINESE, CHINESE.tokens(text)
     translations = [(language, language.tokens(text)) for language in (ENGLISH, GERMAN)]
-    return max(translations, key=lambda each: sum({t.start: t.end - t.start for t in each[1] if t.is_listed}.values()))
+    language, tokens = max(translations, key=lambda each: _listed(each[1]) + (each[0] is GERMAN) * _umlauts(text))
+    han = sum("\u4e00" <= character <= "\u9fff" for character in text)
+    return (CHINESE, CHINESE.tokens(text)) if han and _listed(tokens) <= _LETTERS * han else (language, tokens)
+
+
+def _listed(tokens: list[Token]) -> int:
+    """Counts the characters that come from the lexicon."""
+    return sum({each.start: each.end - each.start for each in tokens if each.is_listed}.values())
+
+
+def _umlauts(text: str) -> int:
+    return sum(map(text.lower().count, "äöüß"))
 
 
 def _within(mention: Mention, others: list[Mention]) -> bool:

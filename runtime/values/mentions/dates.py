@@ -3,7 +3,7 @@
 from calendar import monthrange
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from fractions import Fraction
 
 from agentx.runtime.values.mentions.mention import Mention, Reader, Readings, fixed
@@ -24,9 +24,12 @@ def join_dates(tokens: Sequence[Token]) -> Sequence[Token]:
 
 def date_mentions(tokens: Sequence[Token]) -> Iterator[Mention]:
     """Yields the dates. A moment, such as "in two hours", is both a date and a time."""
+    symbols = ["until" if each.symbol in ("to", "and") else each.symbol for each in tokens]
     for at, token in enumerate(tokens):
-        if token.symbol == "weak_date" and [each.symbol for each in tokens[max(0, at - 2) : at]] == ["date", "to"]:
-            yield Mention("date", token.start, token.end, _in_same_month(tokens[at - 2].value, token.value))
+        if token.symbol == "weak_date" and symbols[max(0, at - 2) : at] == ["date", "until"]:
+            yield Mention("date", token.start, token.end, _end_of_range(tokens[at - 2].value, token.value))
+        elif token.symbol == "weak_date" and symbols[at + 1 : at + 3] == ["until", "date"]:
+            yield Mention("date", token.start, token.end, _start_of_range(token.value, tokens[at + 2].value))
         elif token.symbol in ("date", "weak_date"):
             yield Mention("date", token.start, token.end, token.value, is_weak=token.symbol == "weak_date")
         elif token.symbol == "moment":
@@ -34,14 +37,20 @@ def date_mentions(tokens: Sequence[Token]) -> Iterator[Mention]:
             yield Mention("time", token.start, token.end, _mapped(token.value, datetime.time))
 
 
-def _in_same_month(first: Reader, second: Reader) -> Reader:
+def _end_of_range(start: Reader, day: Reader) -> Reader:
     """Reads the "5th" of "December 3rd to 5th"."""
+    return lambda now: _beside(start(now), day, "ahead")
 
-    def read(now: datetime) -> Readings:
-        starts = [datetime(day.year, day.month, 1) for day in first(now).values()]
-        return second(max(now, starts[0])) if starts else {}
 
-    return read
+def _start_of_range(day: Reader, end: Reader) -> Reader:
+    """Reads the "3rd" of "the 3rd to the 5th of December"."""
+    return lambda now: _beside(end(now), day, "back")
+
+
+def _beside(others: Readings, day: Reader, side: str) -> Readings:
+    """Reads a day from each reading of the range's other end."""
+    found = {name: day(datetime.combine(other, time.min)) for name, other in others.items()}
+    return {name: each.get(side) or next(iter(each.values())) for name, each in found.items() if each}
 
 
 def _mapped(reader: Reader, change: Callable[..., object]) -> Reader:
@@ -248,6 +257,10 @@ def _since(match: Match) -> Token:
     return match.tokens[0]._replace(value=read)
 
 
+def _is_weeks(length: Length) -> bool:
+    return length.seconds > 0 and not length.seconds % _WEEK
+
+
 def _unclear(match: Match) -> Token:
     return match.token("date", fixed({}))
 
@@ -273,10 +286,12 @@ _RULES: list[Rule] = [
     ("(?P<shift>shift) (?P<months>months) (?:on|of)? the? (?P<day>ordinal)", _day_of_month),
     ("the? (?P<day>ordinal) (?!weekday)", _day_of_month),
     ("(?<=on) (?P<day>number) stop", _day_of_month),
+    ("(?<=date until) (?P<day>number) (?!counted|money)", _day_of_month),
     ("(?P<years>shift months) (?:on|of)? (?P<holiday>holiday)", _holiday),
     ("(?P<holiday>holiday) (?P<years>shift months)", _holiday),
     ("(?P<holiday>holiday) (?P<year>year)?", _holiday),
     ("(?P<length>length) from (?P<days>day)", _near_today),
+    ("(?P<length>length) day", lambda match: _unclear(match) if _is_weeks(match.get("length")) else None),
     ("(?P<days>day)", _near_today),
     (f"{_WEEKDAY} comma? (?P<date>date|weak_date)", _with_weekday),
     (f"the? {_WEEKDAY} (?:after|(?P<back>before)) (?P<date>date)", _weekday_from_date),
@@ -294,7 +309,8 @@ _RULES: list[Rule] = [
     ("(?P<date>date) in (?P<length>length)", _from_date),
     ("length ago date | date before length", _unclear),
     ("in (?P<length>length) (?:from now)?", _from_now),
-    ("(?P<length>length) (?:from now | later | (?P<back>ago))", _from_now),
+    ("(?P<length>length) (?:from now | hence | (?P<back>ago))", _from_now),
+    ("length later", lambda match: match.token("moment", fixed({}))),  # than some other time
     ("(?P<back>before) (?P<length>length)", _from_now),
     ("(?<=since) (?P<date>date|weak_date)", _since),
     # What is left bears on a date, and changes the meaning of one beside it.
@@ -306,5 +322,5 @@ _RULES: list[Rule] = [
     ("date (?:of|in|after|before)? the? (?:shift? vague | month | after_next)", _unclear),
     ("date (?:of|after|before) date", _unclear),
     ("length (?:after|before) (?:the|other) word{1,3} (?:on date)?", _unclear),
-    ("shift? vague", _unclear),
+    ("shift? vague | every (?:unit|months|daytime)", _unclear),
 ]

@@ -6,8 +6,9 @@ _MONTHS = (
     "january/jan february/feb march/mar april/apr may june/jun july/jul august/aug september/sep/sept october/oct "
     "november/nov december/dec"
 )
+_SHORT_MONTHS = [name for forms in _MONTHS.split() for name in forms.split("/")[1:]]
 _SMALL = (
-    "zero/oh/nought one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
+    "zero/nought one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
     "seventeen eighteen nineteen"
 )
 _ORDINALS = (
@@ -15,7 +16,7 @@ _ORDINALS = (
     "seventeenth eighteenth nineteenth twentieth"
 )
 _WEEKDAYS = "monday/mon tuesday/tue/tues wednesday/wed thursday/thu/thur/thurs friday/fri saturday/sat sunday/sun"
-_THEMSELVES = "a after ago and at before every from in later minus now of on past point second since the to"
+_THEMSELVES = "a after ago and at before every from in later minus nights now of oh on past point second since the to"
 
 ENGLISH = Language(
     numbered("number", _SMALL)
@@ -27,6 +28,7 @@ ENGLISH = Language(
     | {f"{forms.partition('/')[0]}s": "vague" for forms in _WEEKDAYS.split()}
     | {f"{day} week": "vague" for day in ("today", "tomorrow", *numbered("weekday", _WEEKDAYS))}
     | {f"{name}'s": day for name, day in numbered("weekday", _WEEKDAYS).items()}
+    | {f"{name}.": month for name, month in numbered("month", _MONTHS, 1).items() if name in _SHORT_MONTHS}
     | {word: word for word in _THEMSELVES.split()}
     | meaning(
         {
@@ -45,8 +47,11 @@ ENGLISH = Language(
             "fraction=1/4": "quarter, quarters",
             "and a fraction=1/2": "\u00bd",
             "minus": "negative",
+            "below_zero": "below zero",
+            "more": "more, extra, additional, further, whole, full",
+            "counted": "people, persons, guests, adults, children, kids",
             "money": "$, \u20ac, \u00a3, dollar, dollars, us dollars, bucks, euro, euros, pound, pounds, quid, francs",
-            "cents": "cent, cents, pence",
+            "cents=1/100": "cent, cents, pence",
             "unit=1/1000": "ms, millisecond, milliseconds",
             "unit=1": "s, sec, secs, seconds",
             "unit=60": "m, min, mins, minute, minutes",
@@ -89,8 +94,9 @@ ENGLISH = Language(
             "holiday=1226": "boxing day",
             "holiday=1231": "new year's eve, new years eve",
             "vague": "weekend, easter, thanksgiving, good friday, black friday, following, someday, sometime, "
-            "the week of, second to last, next to last, second last",
-            "to": "til, till, until, through",
+            "the week of, second to last, next to last, second last, weekdays, weekends, daily, weekly",
+            "to": "til, till",
+            "until": "until, through",
             "from": "between",
             "every": "each, every other",
             "other": "about, around, by, due, for, is, it, me, my, please, set, what, with, you, i am, "

@@ -11,6 +11,7 @@ _MONTHS = (
     "januar/jänner/jan februar/feb märz april/apr mai juni juli august/aug september/sep/sept oktober/okt "
     "november/nov dezember/dez"
 )
+_SHORT_MONTHS = ("jan", "feb", "apr", "aug", "sep", "sept", "okt", "nov", "dez")
 _WEEKDAYS = "montag dienstag mittwoch donnerstag freitag samstag/sonnabend sonntag"
 
 
@@ -23,6 +24,8 @@ GERMAN = Language(
     | numbered("number", _TENS, 20, 10)
     | numbered("month", _MONTHS, 1)
     | numbered("weekday", _WEEKDAYS)
+    | {f"{name}s": "vague" for name in numbered("weekday", _WEEKDAYS)}
+    | {f"{name}.": month for name, month in numbered("month", _MONTHS, 1).items() if name in _SHORT_MONTHS}
     | meaning(
         {
             "a": f"ein, {_inflected('ein')}, ne",
@@ -44,8 +47,12 @@ GERMAN = Language(
             "half_to": "halb",
             "point": "komma",
             "minus": "minus",
+            "below_zero": "unter null",
+            "more": f"{_inflected('weiter')}, {_inflected('zusätzlich')}, ganze, volle",
+            "counted": "personen, leute, gäste, erwachsene, kinder",
+            "nights": "nächte, nächten, übernachtung, übernachtungen",
             "money": "$, \u20ac, euro, dollar, franken",
-            "cents": "cent, rappen",
+            "cents=1/100": "cent, rappen",
             "unit=1": "s, sek, sekunde, sekunden",
             "unit=60": "min, min., minute, minuten",
             "unit=3600": "h, std, std., stunde, stunden",
@@ -54,7 +61,7 @@ GERMAN = Language(
             "months=1": "monat, monate, monaten, monats",
             "months=12": "jahr, jahre, jahren, jahres",
             "oclock": "uhr",
-            "period=0": "früh, morgens, am morgen, vormittag, vormittags",
+            "period=0": "früh, morgens, am morgen, am frühen morgen, vormittag, vormittags",
             "period=10": "mittags, mittag um",
             "period=12": "nachmittag, nachmittags",
             "period=13": "abend, abends",
@@ -82,7 +89,8 @@ GERMAN = Language(
             "holiday=214": "valentinstag",
             "holiday=1224": "heiligabend",
             "holiday=1231": "silvester",
-            "vague": "wochenende, ostern, pfingsten, weihnachten, karfreitag, irgendwann, demnächst",
+            "vague": "wochenende, ostern, pfingsten, weihnachten, karfreitag, irgendwann, demnächst, "
+            "ostermontag, ostersonntag, pfingstmontag, täglich, wöchentlich, werktags, wochentags",
             "after": "nach",
             "and": "und",
             "at": "um, gegen",
@@ -93,7 +101,7 @@ GERMAN = Language(
             "later": "später",
             "now": "jetzt",
             "on": "am, zum, vom",
-            "to": "bis",
+            "until": "bis",
             "since": "seit",
             "the": "der, die, das, den, dem, des",
             "other": "auf, bitte, für, ich, ist, mich, mir, mit, stelle, wie, grad, guten morgen, guten abend",

@@ -1,5 +1,6 @@
 """Reads numbers, in digits or in words."""
 
+import re
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
@@ -8,6 +9,9 @@ from agentx.runtime.values.mentions.tokens import Match, Rule, Token, matches, r
 
 _MAX_PARTS = 12  # of a number that is said in groups, as a phone number is
 _HALF = Fraction(1, 2)
+_MYRIAD = 10_000
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
+_WITH_COMMA = "(?<!number comma) number comma number (?!comma number)"
 
 
 def join_numbers(tokens: Sequence[Token], *, elides: bool) -> Sequence[Token]:
@@ -82,7 +86,31 @@ def _point(match: Match) -> Token | None:
     """The Chinese word is a decimal point before single digits, unless they count minutes."""
     [first, *_] = match.all("places")
     is_decimal = not first.digits and match.get("unit") != 60 and (first.value or match.all("unit"))
-    return match.token("point", None) if is_decimal else None
+    return match.token("point", None) if is_decimal and match.get("scale", _MYRIAD) >= _MYRIAD else None
+
+
+def _places(match: Match) -> Token:
+    """Keeps the "five" of "one point five million" from joining the scale."""
+    digits = "".join(each.digits or str(each.value) for each in match.tokens)
+    return match.token("places", Fraction(0))._replace(digits=digits)
+
+
+def _with_comma(match: Match) -> Token | None:
+    """Reads the decimal comma of "21,5", which English texts have too."""
+    whole, _, part = match.tokens
+    is_decimal = match.has_no_space and whole.digits.isdecimal() and part.digits.isdecimal() and len(part.digits) < 3
+    return match.token("number", Fraction(f"{whole.digits}.{part.digits}")) if is_decimal else None
+
+
+def _thousands_of_money(match: Match) -> Token | None:
+    """Reads "1.200 Euro" in a text that is too short to show that it is German."""
+    [token] = match.tokens
+    return token._replace(value=Fraction(token.digits.replace(".", ""))) if _THOUSANDS.fullmatch(token.digits) else None
+
+
+def _zero(match: Match) -> Token | None:
+    """Reads the "oh" of "three oh five" and "oh eight hundred", and not that of "oh, about twenty"."""
+    return match.token("number", Fraction(0)) if match.get("next", 0) < 10 else None
 
 
 def _slashed_part(match: Match) -> Token | None:
@@ -95,12 +123,22 @@ def _slashed_part(match: Match) -> Token | None:
 _AMBIGUOUS: list[Rule] = [
     ("(?<=number|a) second", lambda match: match.token("unit", Fraction(1))),
     ("second", lambda match: match.token("ordinal", Fraction(2))),
-    ("(?<=number|scale) oclock_or_point (?=(?P<places>number+) (?!scale|fraction|number) (?P<unit>unit)?)", _point),
+    ("(?<=number|point|oh) oh | oh (?=oh|point|(?P<next>number))", _zero),
+    ("oh", lambda match: match.token("other", None)),
+    (
+        "(?<=number|scale) oclock_or_point "
+        "(?=(?P<places>number+) (?!fraction|number|counted) (?:(?P<scale>scale)|(?P<unit>unit))?)",
+        _point,
+    ),
+    ("(?<=point) number{1,12} (?=scale)", _places),
+    (f"{_WITH_COMMA} (?=unit|money) | (?<=money) {_WITH_COMMA}", _with_comma),
+    ("number (?=money)", _thousands_of_money),
+    ("(?<!number|scale) nights (?=number)", lambda match: match.token("daytime", Fraction(17))),  # Chinese has one word
     ("oclock_or_point", lambda match: match.token("oclock", None)),
     ("number month_mark", lambda match: match.token("month", match.tokens[0].value)),
 ]
 _RULES: list[Rule] = [
-    ("(?P<whole>number)? point (?P<places>number{1,12})", _decimal),
+    ("(?P<whole>number)? point (?P<places>number{1,12}|places)", _decimal),
     ("(?P<whole>number) (?P<part>slashed)", _slashed_part),
     ("(?P<part>slashed) (?=unit)", _slashed_part),
     (
@@ -116,6 +154,8 @@ _RULES: list[Rule] = [
         lambda match: match.token("number", match.get("count", 1) * match.get("scale")),
     ),
     ("minus money? (?P<size>number)", lambda match: match.token("number", -match.get("size"))),
+    ("(?P<size>number) word? below_zero", lambda match: match.token("number", -match.get("size"))),
+    ("more (?P<unit>unit|months|nights)", lambda match: match.token(match.tokens[1].symbol, match.get("unit"))),
     ("nth (?P<place>number)", lambda match: match.token("ordinal", match.get("place"))),
     ("(?P<place>number) th", lambda match: match.token("ordinal", match.get("place"))),
 ]
@@ -124,13 +164,16 @@ _RULES: list[Rule] = [
 def number_mentions(tokens: Sequence[Token]) -> Iterator[Mention]:
     """Yields the numbers, with the other ways to read them: "twelve fifty" is 12.5 or 1250."""
     whole = list(_prices(tokens)) + list(_groups(tokens))
+    decimals = [each for match in matches(tokens, _WITH_COMMA) if (each := _with_comma(match))]
     yield from whole
+    yield from (_mention([each], {"": each.value}) for each in decimals)
     for at, token in enumerate(tokens):
         if any(each.overlaps(token.start, token.end) and not each.is_weak for each in whole):
             continue
         if token.symbol in ("number", "ordinal"):
-            is_cents = any(each.symbol == "cents" for each in tokens[at + 1 : at + 2])
-            yield _mention([token], {"": token.value} | ({"cents": token.value / 100} if is_cents else {}))
+            cents = {"cents": token.value * each.value for each in tokens[at + 1 : at + 2] if each.symbol == "cents"}
+            is_part = any(each.start <= token.start < each.end for each in decimals)  # as in "rooms 3,4"
+            yield _mention([token], cents | {"": token.value}, is_weak=is_part)
         elif token.symbol in ("fraction", "half_to"):
             yield _mention([token], {"": token.value or _HALF, "percent": (token.value or _HALF) * 100}, is_weak=True)
         elif token.symbol == "slashed" and len(token.value) == 2:
@@ -140,12 +183,13 @@ def number_mentions(tokens: Sequence[Token]) -> Iterator[Mention]:
 
 def _prices(tokens: Sequence[Token]) -> Iterator[Mention]:
     """Yields "twelve euros fifty" and "12 dollars and 5 cents"."""
-    pattern = "(?P<whole>number) money (?:and? (?P<cents>number) cents | (?P<rest>number) (?!money|unit|number))"
-    for match in matches(tokens, pattern):
+    small = "and? (?P<cents>number) (?P<coin>cents) | (?P<rest>number) (?!money|unit|number|counted|nights)"
+    for match in matches(tokens, f"(?:a|(?P<whole>number)) money (?:{small})"):
+        whole = match.get("whole", Fraction(1))
         rest = match.get("cents", match.get("rest"))
         is_tenths = match.all("rest") and rest < 10 and match.tokens[1].end == match.tokens[2].start  # as in Chinese
-        if 0 < rest < 100 and rest.denominator == match.get("whole").denominator == 1:
-            value = match.get("whole") + rest / (10 if is_tenths else 100)
+        if 0 < rest < 100 and rest.denominator == whole.denominator == 1:
+            value = whole + rest * match.get("coin", Fraction(1, 10 if is_tenths else 100))
             yield _mention(match.tokens, {"": value}, is_weak=not (match.all("cents") or is_tenths or rest >= 10))
 
 

@@ -11,6 +11,8 @@ from agentx.runtime.values.mentions.tokens import Match, Rule, Token, rewrite
 DAY = 86_400  # seconds
 NEXT_DAY = "next day"  # the reading of a time such as "tonight at 1"
 _NEAR = 2  # tokens
+_DAWN = 5  # o'clock. An earlier time of "tonight" is on the next day
+_BEFORE_DAYTIME = ("day", "weekday", "shift", "ordinal")  # as in "Friday evening"
 _ROUND_MINUTES = (5, 10, 20, 25)  # that people say before "past" and "to" without a unit
 _OF_DAY = "(?:(?:(?:in the|at) (?=daytime))? (?P<period>period|(?<=the|at) daytime))"
 _PERIOD = f"{_OF_DAY}?"
@@ -57,9 +59,11 @@ def _with_point(match: Match) -> Token | None:
     """Reads "7.30 pm"."""
     hour, point, minute = match.tokens[0].digits.partition(".")
     is_marked = match.all("mark") or match.all("period")
-    is_date = not is_marked and (match.follows("on") or match.follows("the"))  # as in "am 24.12."
-    is_time = point and hour.isdecimal() and len(minute) == 2 and not is_date
-    return _clock(match, int(hour), int(minute), is_weak=not is_marked) if is_time else None
+    if not (point and hour.isdecimal() and minute.isdecimal() and len(minute) == 2):
+        return None
+    is_dotted = bool(match.all("stop")) and 0 < int(minute) <= 12 and (int(hour) > 12 or match.all("next"))
+    is_date = match.follows("on") or match.follows("the") or (is_dotted and not match.follows("at"))  # as "24.12." is
+    return _clock(match, int(hour), int(minute), is_weak=not is_marked) if is_marked or not is_date else None
 
 
 def _around_hour(match: Match) -> Token | None:
@@ -71,7 +75,8 @@ def _around_hour(match: Match) -> Token | None:
     is_before = bool(match.all("before"))
     # "10 to 11" and "for 4 after 7" are seldom one time.
     is_weak = bool(match.all("minutes")) and not (has_unit or match.all("past") or match.all("half"))
-    if is_weak and (minutes not in _ROUND_MINUTES or (match.tokens[0].digits and not match.follows("at"))):
+    is_range = match.tokens[0].digits and minutes <= 12 and not match.follows("at")
+    if is_weak and (minutes not in _ROUND_MINUTES or is_range):
         return None
     minutes = (-minutes if is_before else minutes) - 30 * bool(match.all("half"))
     return _clock(match, match.get("hour") or 1, minutes, is_weak=is_weak and not match.all("mark"))
@@ -118,29 +123,36 @@ def _with_minutes(match: Match) -> Token | None:
     """Reads "an hour twenty", "1h30" and "two minutes thirty"."""
     seconds = match.get("hours").seconds
     minutes = match.get("minutes")
-    if 0 < seconds < 600 and not seconds % 60 and minutes in (15, 30, 45):
+    is_round = minutes in (15, 30, 45) or (minutes in range(10, 60, 5) and not match.tokens[-1].digits)
+    if 0 < seconds < 600 and not seconds % 60 and is_round:
         return match.token("length", Length(seconds + minutes, Fraction(0)))
     is_minutes = 0 < seconds < DAY and not seconds % 3600 and 5 <= minutes < 60
     return match.token("length", Length(seconds + 60 * minutes, Fraction(0))) if is_minutes else None
 
 
+def _one_night(match: Match) -> Token | None:
+    is_one = match.get("count", 1) == 1 and match.get("night") in (17, None) and not match.follows("at")
+    return match.token("stay", Length(Fraction(DAY), Fraction(0))) if is_one else None
+
+
 _HOUR = "(?P<half>half_to)? (?P<hour>number|named_hour) (?P<mark>oclock)?"
-_MINUTES = "(?:(?:a|(?P<count>number))? (?P<part>fraction) | (?P<minutes>number) (?P<unit>unit)?)"
+_MINUTES = "(?:(?:a|(?P<count>number))? (?P<part>fraction) | (?P<minutes>number) (?!counted|nights) (?P<unit>unit)?)"
 _SIDE = "(?:(?P<past>past)|after|(?P<before>to|before))"
 _MORE = "(?:(?:and (?:a|(?P<times>number)))? (?P<more>fraction))"
 _SUM: Rule = ("(?P<first>length) (?:comma|and)? (?P<second>length)", _sum)
+_COUNTS = "unit|money|counted|nights"  # behind a number that is no part of a time
 _RULES: list[Rule] = [
     (f"(?P<clock>clock) oclock? {_PERIOD}", _in_figures),
-    (f"number (?P<mark>oclock)? (?!unit|money) {_PERIOD}", _with_point),
-    (f"(?<!from) {_MINUTES} {_SIDE} {_HOUR} (?!unit|money) {_PERIOD}", _around_hour),
+    (f"number (?P<mark>oclock)? (?!{_COUNTS}) {_PERIOD} (?=(?P<stop>stop) (?P<next>.)?|)", _with_point),
+    (f"(?<!from) {_MINUTES} {_SIDE} {_HOUR} (?!{_COUNTS}) {_PERIOD}", _around_hour),
     (f"(?P<before>short) {_MINUTES} {_HOUR}", _around_hour),
     (f"half_to (?P<hour>number) oclock? {_PERIOD}", lambda match: _clock(match, match.get("hour"), -30)),
     ("(?<=oclock) number number", lambda match: None if match.tokens[0].value else match.tokens[1]),
     (f"(?P<hour>number|a) oclock (?P<before>short)? {_MINUTES} {_PERIOD}", _behind_hour),
     (f"(?P<hour>number|a) oclock {_PERIOD}", _behind_hour),
-    (f"(?P<hour>number) (?P<minutes>number number) (?!unit|money) {_PERIOD}", _in_groups),
-    (f"(?<!month) (?P<hour>number) (?P<minutes>number) (?!unit|money|number) {_PERIOD}", _in_groups),
-    (f"(?<=at|other) number? (?P<part>fraction) (?P<hour>number) (?!unit|money) {_PERIOD}", _half_past),
+    (f"(?P<hour>number) (?P<minutes>number number) (?!{_COUNTS}) {_PERIOD}", _in_groups),
+    (f"(?<!month) (?P<hour>number) (?P<minutes>number) (?!{_COUNTS}|number) {_PERIOD}", _in_groups),
+    (f"(?:^|(?<=at|other)) number? (?P<part>fraction) (?P<hour>number) (?!{_COUNTS}) {_PERIOD}", _half_past),
     (f"(?P<hour>number) {_OF_DAY}", lambda match: _clock(match, match.get("hour"))),
     ("number? (?P<hour>named_hour)", lambda match: _clock(match, match.get("hour"))),
     ("(?:a|(?P<count>number))? (?P<part>fraction) of? a? (?P<unit>unit|months)", _length),
@@ -148,38 +160,66 @@ _RULES: list[Rule] = [
     ("(?P<unit>unit) and a (?P<more>fraction)", _length),
     _SUM,
     _SUM,
-    ("(?P<hours>length) (?P<minutes>number) (?!money|month)", _with_minutes),
+    ("(?P<hours>length) (?P<minutes>number) (?!money|month|counted|nights)", _with_minutes),
+    ("(?P<count>number) nights", lambda match: match.token("stay", Length(match.get("count") * DAY, Fraction(0)))),
+    ("(?:a|(?P<count>number)) (?P<night>daytime|nights)", _one_night),
 ]
 
 
 def time_mentions(tokens: Sequence[Token]) -> Iterator[Mention]:
     """Yields the times, and as weak ones the bare numbers that could be an hour."""
-    periods = [at for at, token in enumerate(tokens) if token.symbol in ("period", "daytime")]
+    symbols = [token.symbol for token in tokens]
+    periods = [at for at, symbol in enumerate(symbols) if symbol in ("period", "daytime")]
     for at, token in enumerate(tokens):
-        if token.symbol == "number" and token.value in range(25):
+        if token.symbol == "number" and token.value in range(25) and symbols[at + 1 : at + 2] != ["counted"]:
             clock = Clock(int(token.value), 0, not 0 < token.value <= 12, None, is_weak=True)
         elif token.symbol == "time":
             clock = token.value
         else:
             continue
-        zone = [each for each in tokens[at + 1 : at + 2] if each.symbol == "zone"]
-        if zone or not clock:
-            yield Mention("time", token.start, [token, *zone][-1].end, fixed({}))
-            continue
-        if clock.period is None and (near := [place for place in periods if _bears_on(tokens, place, at)]):
-            clock = clock._replace(period=int(tokens[min(near, key=lambda place: abs(place - at + 0.5))].value))
-        yield Mention("time", token.start, token.end, fixed(_readings(clock)), clock.is_weak)
+        if not clock:
+            yield Mention("time", token.start, token.end, fixed({}))
+        elif symbols[at + 1 : at + 2] == ["zone"]:
+            yield Mention("time", token.start, tokens[at + 1].end, fixed({}))
+        elif symbols[max(0, at - 2) : at] in (["length", "before"], ["length", "after"]):
+            yield Mention("time", tokens[at - 2].start, token.end, fixed({}), clock.is_weak)
+        else:
+            clock = _in_period(clock, tokens, at, [place for place in periods if _bears_on(tokens, place, at)])
+            yield Mention("time", token.start, token.end, fixed(_readings(clock)), clock.is_weak)
 
 
 def _bears_on(tokens: Sequence[Token], period: int, hour: int) -> bool:
-    """Says whether a word such as "tonight" is near a time, or in its clause."""
+    """Says whether a word such as "tonight" is near a time or in its clause, and no noun, as "the morning report" is."""
     between = tokens[min(period, hour) + 1 : max(period, hour)]
+    before = [each.symbol for each in tokens[max(0, period - 2) : period]]
+    if period > hour + _NEAR and tokens[period].symbol == "daytime":
+        if before[-1] not in _BEFORE_DAYTIME and before != ["in", "the"]:
+            return False
     return len(between) <= _NEAR or not any(each.symbol in ("comma", "stop") for each in between)
+
+
+def _in_period(clock: Clock, tokens: Sequence[Token], at: int, periods: Sequence[int]) -> Clock:
+    """Gives a time the nearest of the `periods` that bear on it."""
+    if clock.period is None and periods:
+        first = int(tokens[min(periods, key=lambda place: abs(place - at + 0.5))].value)
+        start, link = tokens[at - 2 : at] if at > 1 else (None, None)
+        if not first and start and link and link.symbol in ("to", "until") and start.symbol in ("number", "time"):
+            begins = start.value.hour if isinstance(start.value, Clock) else start.value or 0
+            first = 12 * (clock.hour % 12 < begins % 12)  # as in "the morning from 9 to 1"
+        clock = clock._replace(period=first)
+    is_at_night = any(tokens[place].value > 12 and tokens[place - 1].symbol in _BEFORE_DAYTIME for place in periods)
+    if (
+        is_at_night
+        and (clock.period == 0 or clock.is_definite)
+        and clock.hour % (24 if clock.is_definite else 12) < _DAWN
+    ):
+        return clock._replace(hour=24 + clock.hour % 12, is_definite=True)
+    return clock
 
 
 def duration_mentions(tokens: Sequence[Token]) -> Iterator[Mention]:
     for token in tokens:
-        if token.symbol == "length":
+        if token.symbol in ("length", "stay"):
             readings = {} if token.value.months else {"": token.value.seconds}
             yield Mention("duration", token.start, token.end, fixed(readings))
 
@@ -190,7 +230,8 @@ def _readings(clock: Clock) -> Readings:
         return time(*divmod(minutes, 60), second)
 
     if not clock.is_definite and clock.period is None:
-        return {"am": at(clock.hour % 12), "pm": at(clock.hour % 12 + 12)}
+        return dict(zip(("am", "pm"), sorted([at(clock.hour), at(clock.hour + 12)]), strict=True))
     first = clock.period or 0
     hour = clock.hour if clock.is_definite else first + (clock.hour - first) % 12
+    hour += 12 * (clock.hour == 12 and not hour and clock.seconds < 0)  # "ten to twelve in the morning"
     return {NEXT_DAY if hour * 3600 + clock.seconds >= DAY else "": at(hour)}

@@ -8,16 +8,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache, cached_property
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 _SYMBOLS = (
     "word other comma stop",  # a word that the lexicon lacks, and one that only shows the language
-    "a after ago and at before every from in later now of on past since the to",  # as in English
+    "a after ago and at before every from in later now of on past since the to until",  # as in English
     "number scale point minus",  # 20 or "twenty", "hundred", the decimal point and the sign
+    "places below_zero",  # the digits between a point and a scale, and a sign behind its number
+    "more counted",  # as in "two more hours", and a word such as "people", whose number is no part of a time
     "ordinal th nth",  # "third", and what makes one of the number before it or behind it
-    "fraction money cents",  # "half", a currency and its hundredth
-    "unit months length",  # a unit in seconds, one in months, and a duration
+    "fraction money cents",  # "half", a currency and a part of it
+    "unit months length hence",  # a unit in seconds, one in months, a duration, and what counts that from now
+    "nights stay",  # the unit of a stay, which is a duration that never counts to a date
     "clock time named_hour oclock zone",  # "8:15", a time of day, "noon", the mark of an hour, "UTC"
     "half_to short",  # German "halb", and the Chinese word for minutes before an hour
     "period daytime",  # "pm" and "evening", as the first of the twelve hours that they can mean
@@ -26,7 +29,7 @@ _SYMBOLS = (
     "edge edge_of",  # 1 for "the start" and -1 for "the end", before a month or behind it
     "iso dotted slashed date weak_date weekdate moment",  # dates in figures, and those that rules have made
     "vague",  # a word that bears on a date, and that no rule reads
-    "second oclock_or_point month_mark",  # words whose neighbours decide what they are
+    "second oh oclock_or_point month_mark",  # words whose neighbours decide what they are
 )
 _CODES = {symbol: chr(0x100 + at) for at, symbol in enumerate(" ".join(_SYMBOLS).split())}
 # This is a letter of the scripts that put spaces between words. In any case, the range would hold "k" and "ß" too.
@@ -39,9 +42,9 @@ _FIGURES = {
     "slashed": r"[0-9]{1,2}/[0-9]{1,2}(?:/(?:[0-9]{4}|[0-9]{2}))?(?![0-9/])",
     "clock": r"[0-9]{1,2}[:\uff1a][0-9]{2}(?::[0-9]{2})?(?![0-9])",
     "zone": r"(?<=:[0-9]{2})(?:Z\b|\+[0-9]{2}:?[0-9]{2}|(?<=:[0-9]{2}:[0-9]{2})-[0-9]{2}:[0-9]{2}(?!:))",
+    "until": r"(?<=[0-9])[-\u2013](?=[0-9])",  # the dash of a range
     "minus": _SIGN,
 }
-_DASH = r"(?<=[0-9])[-\u2013](?=[0-9])"  # of a range, which keeps its ends apart as a word would
 _DIGITS = "[0-9]{1,40}"
 
 
@@ -88,7 +91,7 @@ class Language:
         groups_of = groupby(ordered, key=lambda phrase: phrase[0])  # so that a word tries only those of its letter
         phrases = "|".join(f"{re.escape(first)}(?:{'|'.join(map(_rest_of, group))})" for first, group in groups_of)
         kinds = _FIGURES | {"number": f"(?:{number})(?:{point}{_DIGITS})?", "phrase": f"(?:{phrases}){_WORD_END}"}
-        kinds |= {"word": rf"{_LETTER}+(?:['\u2019]{_LETTER}+)?|\w|{_DASH}"}
+        kinds |= {"word": rf"{_LETTER}+(?:['\u2019]{_LETTER}+)?|\w"}
         kinds |= {"comma": "[,\uff0c]", "stop": r"[.!?;\n\u3002]"}
         return re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in kinds.items()), re.IGNORECASE)
 
@@ -149,6 +152,14 @@ class Match:
 
     def follows(self, symbol: str) -> bool:
         return self.first > 0 and self._text[self.first - 1].symbol == symbol
+
+    @property
+    def has_no_space(self) -> bool:
+        return all(first.end == second.start for first, second in pairwise(self.tokens))
+
+    @property
+    def ends_text(self) -> bool:
+        return self._found.end() == len(self._text)
 
     def all(self, name: str) -> Sequence[Token]:
         """Returns the tokens of a named group, or none where the pattern or the match lacks it."""

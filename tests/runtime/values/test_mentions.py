@@ -123,6 +123,12 @@ DATES = """
     下周的周五 = 2026-03-20
     下个月的13号 = 2026-04-13
     后年五月三日 = 2028-05-03
+    on Dec. 5th = 2026-12-05
+    am 3. Okt. 2027 = 2027-10-03
+    Urlaub bis 24.12. = 2026-12-24
+    für 12.10. um 14 Uhr = 2026-10-12
+    7 nights from Friday = 2026-03-13
+    call 王伟 tomorrow at 3pm = 2026-03-12
 """
 TIMES = """
     08:15 = 08:15:00
@@ -173,6 +179,21 @@ TIMES = """
     早上八点过五分 = 08:05:00
     meeting 10-11am = 11:00:00
     Tisch um 20 Uhr 2 Personen = 20:00:00
+    Tisch um 19 Uhr vier Personen = 19:00:00
+    晚上七点十个人 = 19:00:00
+    晚上七点四个人 = 19:00:00
+    quarter to twelve = 11:45:00 23:45:00
+    ten to twelve in the morning = 11:50:00
+    um halb zwölf = 11:30:00 23:30:00
+    an alarm for 20 to 8 = 07:40:00 19:40:00
+    half seven = 07:30:00 19:30:00
+    zehn bis zwölf Uhr = 00:00:00 12:00:00
+    at 3 to prepare the morning report = 03:00:00 15:00:00
+    at 8 with the team on Friday evening = 20:00:00
+    am frühen Morgen um 5 = 05:00:00
+    今晚两点 = 02:00:00
+    晚8点 = 20:00:00
+    oh, at seven = 07:00:00 19:00:00
 """
 DURATIONS = """
     25 minute timer = 1500
@@ -211,6 +232,13 @@ DURATIONS = """
     an hour and three quarters = 6300
     a minute thirty = 90
     Timer für 1 Std. 30 Min. = 5400
+    two more hours = 7200
+    zwei weitere Stunden = 7200
+    three minutes twenty = 200
+    1,5 h = 5400
+    four nights = 345600
+    just one night = 86400
+    住两晚 = 172800
 """
 NUMBERS = """
     -7 = -7
@@ -257,6 +285,17 @@ NUMBERS = """
     01,200.50 = 1200.5
     auf fünfunddreißig Grad = 35
     zahle 2 Mio Euro = 2000000
+    one point five million = 1500000
+    一点五万 = 15000
+    a dollar fifty = 1.5
+    seventy-five cents = 0.75 75
+    三块五毛 = 3.5
+    二十六度半 = 26.5
+    five degrees below zero = -5
+    paid 48,60 € = 48.6
+    Heizung 21,5 = 21.5
+    1.200 Euro an Anna = 1200
+    oh, about twenty = 20
 """
 
 
@@ -307,15 +346,35 @@ def test_a_number_is_read_exactly(text, numbers):
         "一周后的周五",
         "二〇二七年五月三日",
         "腊月二十三号",
+        "two days later",
+        "a week tomorrow",
+        "every day at 7",
+        "montags um 7",
     ],
 )
 def test_a_date_that_is_not_understood_in_whole_has_no_reading(text):
     assert next(each for each in find_mentions(text) if each.kind == "date").readings(NOW) == {}
 
 
-@pytest.mark.parametrize("text", ["5 pm EST", "3 pm ET", "um viertel vier"])
+@pytest.mark.parametrize("text", ["5 pm EST", "3 pm ET", "um viertel vier", "an hour later", "half an hour before 6pm"])
 def test_a_time_that_is_not_understood_in_whole_has_no_reading(text):
     assert longest(text, "time").readings(NOW) == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "ends"),
+    [
+        ("from the 3rd to the 5th of May", "date", "2026-05-03 2026-05-05"),
+        ("vom 28. bis 2. Mai", "date", "2026-04-28 2026-05-02"),
+        ("May 3-5", "date", "2026-05-03 2026-05-05"),
+        ("between March 3rd and 8th", "date", "2026-03-03 2026-03-08"),
+        ("tomorrow morning from 9 to 1", "time", "09:00:00 13:00:00"),
+        ("上午十点到两点", "time", "10:00:00 14:00:00"),
+    ],
+)
+def test_one_end_of_a_range_says_what_the_other_leaves_out(text, kind, ends):
+    found = [each.readings(NOW) for each in find_mentions(text) if each.kind == kind]
+    assert " ".join(str(next(iter(each.values()))) for each in found) == ends
 
 
 def test_the_figures_of_a_date_or_a_time_are_no_numbers():
