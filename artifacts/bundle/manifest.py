@@ -109,6 +109,7 @@ class Grounding(Struct, frozen=True, omit_defaults=True):
     in_words: bool = False  # whether text may be a part of a word
     is_usual: bool = False  # whether most calls have the argument, so that a bad value is not just left out
     is_one_list: bool = False  # whether the traces have several of its items in one call, and never in two
+    is_once: bool = False  # whether the traces call its tool, and none has the very same call of it twice
     when_said: bool = False  # whether a call has this optional argument whenever its request says a value for it
 
 

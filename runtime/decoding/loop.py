@@ -46,6 +46,7 @@ class Decoded:
     steps: int
     prefill_end: float  # when the prefill would have ended, had no draft been batched with it
     confidence: float = 1.0  # the product of its tokens' probabilities
+    probs: Sequence[tuple[range, float]] = ()  # for each token, its bytes in the text and its probability
 
     def stats(self, began: float) -> Stats:
         """Accounts for a request that `began` at that time and ends now."""
@@ -80,6 +81,7 @@ def decode(
     choose = sampler.choose if sampler else lambda at, logits: (at.best(logits), 1.0)
     prefill_end = prompt.time
     confidence = 1.0
+    probs = []
     steps = 0
     while True:
         nodes = speculation.draft(matcher, len(pending), limit - len(matcher.tokens)) if speculation else _NO_DRAFT
@@ -102,7 +104,9 @@ def decode(
                 chosen.append(token)
                 confidence *= prob
                 if not (ended := token == END):
+                    written = len(matcher.text)
                     matcher.take(token)
+                    probs.append((range(written, len(matcher.text)), prob))
                     if not (ended := bool(until and until(matcher))):
                         _check_progress(matcher, limit, max_tokens)
                 if ended or (path[-1], token) not in children:
@@ -114,7 +118,7 @@ def decode(
             speculation.review(nodes, path, chosen, engine, root)
         if ended:
             count = len(matcher.tokens) + (chosen[-1] == END)
-            return Decoded(prompt, matcher.text.decode(errors="ignore"), count, steps, prefill_end, confidence)
+            return Decoded(prompt, matcher.text.decode(errors="ignore"), count, steps, prefill_end, confidence, probs)
         pending = chosen[-1:]
 
 

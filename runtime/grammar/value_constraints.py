@@ -17,7 +17,7 @@ from agentx.artifacts.errors import UnlistedError
 from agentx.artifacts.records import Call, Json, Request
 from agentx.artifacts.turns import texts_of
 from agentx.runtime.engines.base import Tokenizer
-from agentx.runtime.grammar.allowed_values import MAX_CHARACTERS, AllowedValues, ValueList, Words, words_in
+from agentx.runtime.grammar.allowed_values import AllowedValues, ValueList, Words, words_in
 from agentx.runtime.grammar.matcher import STRINGS
 from agentx.runtime.grammar.notation import Notation
 from agentx.runtime.grammar.tokens import token_at
@@ -29,11 +29,12 @@ _DRAFT_PROB = 0.9
 
 
 class UnlistedValueError(UnlistedError):
-    """This also says which argument the question is about, and which values it suggests."""
+    """A value is not among an argument's allowed ones, or is one that the request does not mention."""
 
-    def __init__(self, question: str, key: str, suggested: Sequence[Json]) -> None:
-        super().__init__(question)
+    def __init__(self, key: str, value: Json, suggested: Sequence[Json]) -> None:
+        super().__init__(f"{key} has no such value")
         self.key = key
+        self.value = value
         self.suggested = tuple(suggested)
 
 
@@ -95,13 +96,10 @@ class ValueConstraints:
             return value
         if len(meant) == 1:
             return meant.pop()
-        what = key.replace("_", " ")
-        shown = json.dumps(value, ensure_ascii=False)[:MAX_CHARACTERS]
         if known and not meant:
-            raise UnlistedValueError(f"I cannot tell which {what} you mean. Is it {shown}?", key, [value])
+            raise UnlistedValueError(key, value, [value])
         near = sorted(map(str, meant)) or get_close_matches(str(value), sorted(map(str, allowed.values)), 3, 0.7)
-        question = f"Did you mean {' or '.join(near[:3])}?" if near else "Which one do you mean?"
-        raise UnlistedValueError(f"I do not know the {what} {shown}. {question}", key, near[:3])
+        raise UnlistedValueError(key, value, near[:3])
 
     def _strings(self, text: bytes, last: int) -> Iterator[tuple[ValueList, bytes, bool]]:
         """Yields the list and the text of each constrained string in the `last` bytes, and whether it is closed."""

@@ -3,6 +3,7 @@
 So a conversation needs no state but its history, and a server's client or another process can go on with it.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,13 +16,14 @@ from agentx.runtime.planner.requests import PlanParams
 from agentx.runtime.planner.toolsets import Toolset
 from agentx.runtime.planner.unchecked_plan import UncheckedPlan
 from agentx.runtime.predictor.predictors import Predictors
-from agentx.runtime.replies.phrases import is_no, is_yes
+from agentx.runtime.replies.phrases import is_no, is_yes, without_hesitation
 from agentx.runtime.replies.replies import Replies
 from agentx.runtime.replies.wording import QUESTION_MARKS
 from agentx.runtime.values.answers import Answer, read_answer
 from agentx.runtime.values.gaps import Gap, Resolution
 from agentx.runtime.values.resolution import Resolver
 
+_CLOCK = re.compile(r"[0-9]{1,2}(:[0-9]{2}){1,2}")
 _MAX_SPARE = 2  # words beside an answer's values, as in "for 15 minutes please". More may be a new request
 _MAX_QUESTIONS = 4  # in a row, for one request. Each has the model plan once more
 _ASKS = 0.5  # the selector's probability, from which a text asks for a tool
@@ -76,14 +78,17 @@ class FollowUps:
     ) -> UncheckedPlan | None:
         """Returns the earlier request's plan after a yes to it as a best guess, and an empty one after a no."""
         guess = self.replies.confirmation(list(map(toolset.complete, before.resolution.calls)), earlier.text)
-        if guess.split() != request.history[-1].content.split() or not (is_yes(request.text) or is_no(request.text)):
+        if _gist(guess) != _gist(request.history[-1].content) or not (is_yes(request.text) or is_no(request.text)):
             return None
         resolution = before.resolution if is_yes(request.text) else Resolution()
         return UncheckedPlan(resolution, replace(before.decoded, confidence=1.0))
 
     def _completed(self, before: UncheckedPlan, request: Request, toolset: Toolset) -> UncheckedPlan | None:
         """Puts the request into the first gaps of the earlier one's plan. Returns None if it is no answer."""
-        resolution = self._filled(before.resolution, self.input_processor.resolver(toolset, request))
+        if not (text := without_hesitation(request.text)):
+            return replace(before, unlisted=None)
+        resolver = self.input_processor.resolver(toolset, replace(request, text=text))
+        resolution = self._filled(before.resolution, resolver)
         constraints = self.input_processor.constraints(toolset, request)
         return UncheckedPlan.of(resolution, before.decoded, constraints) if resolution else None
 
@@ -106,6 +111,11 @@ class FollowUps:
     def _asks_for_another(self, text: str, tool: str) -> bool:
         probs = self.predictors.selector.select(Request(text)).probs[:-1]
         return bool(probs.max() > _ASKS) and self.predictors.tools[int(probs.argmax())].name != tool
+
+
+def _gist(question: str) -> list[str]:
+    """Leaves out the clock times, since that of "in ten minutes" has moved on when the answer comes."""
+    return _CLOCK.sub("", question).split()
 
 
 def _by_yes_or_no(call: Call, gaps: Sequence[Gap], resolver: Resolver, *, is_agreed: bool) -> Answer | None:

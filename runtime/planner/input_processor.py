@@ -1,6 +1,6 @@
 """The input processor works out all that is known of a request before the model sees it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from agentx.artifacts.arrays import Arrays
@@ -10,12 +10,14 @@ from agentx.runtime.decoding.drafts.blend import Drafter, FirstOf
 from agentx.runtime.decoding.drafts.copies import CopyDrafter
 from agentx.runtime.decoding.drafts.suffixes import SuffixDrafter
 from agentx.runtime.decoding.drafts.trigrams import TrigramDrafter
+from agentx.runtime.decoding.loop import Decoded
 from agentx.runtime.decoding.sampler import FlooredSampler, Sampler, TrainedSampler
 from agentx.runtime.engines.base import Model
 from agentx.runtime.grammar.copy_filter import CopyFilter
 from agentx.runtime.grammar.matcher import TokenFilter
 from agentx.runtime.grammar.reference_filter import ReferenceFilter
 from agentx.runtime.grammar.value_constraints import ValueConstraints
+from agentx.runtime.planner.guesses import guessed_arguments
 from agentx.runtime.planner.requests import Facts, PlanParams
 from agentx.runtime.planner.toolsets import Toolset
 from agentx.runtime.predictor.logits_processor import PriorLogitsProcessor, TokenOffsets
@@ -55,12 +57,17 @@ class PreparedRequest:
         """Says whether the trained model led in writing these calls, so that its calibration holds."""
         return isinstance(self.sampler, TrainedSampler) and self.unlearnt.isdisjoint(call.name for call in calls)
 
-    def parse(self, text: str) -> Resolution:
+    def parse(self, text: str, guessed: Collection[tuple[int, str]] = ()) -> Resolution:
         """Returns the calls that the model's text stands for. Raises `PlanError` if it stands for none."""
         calls = self.toolset.renderer.parse(text, self.request)
         if any(call.name in self.toolset.withheld for call in calls):
             return Resolution()  # the other calls may be safe only together with that one
-        return self.resolver.resolve(calls, len(self.request.made))
+        return self.resolver.resolve(self.resolver.without_guesses(calls, guessed), len(self.request.made))
+
+    def resolve(self, decoded: Decoded) -> Resolution:
+        """Returns the plan's calls with a gap for each guess. A token that was drawn at random is no guess."""
+        guessed = set(guessed_arguments(decoded, self.toolset.renderer.notation))
+        return self.parse(decoded.text, () if self.params.sampling else guessed)
 
     def coverage(self, text: str) -> float:
         """Returns a factor on the confidence, which is low if some words ask for a tool that the plan lacks."""

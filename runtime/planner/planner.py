@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from time import perf_counter
 from typing import Final
 
-from agentx.artifacts.errors import InputError, PlanError
+from agentx.artifacts.errors import InputError, PlanError, UnlistedError
 from agentx.artifacts.records import DESTROYS, Call, Json, Missing, Request, Tool, Turn
 from agentx.artifacts.schemas.validation import Fault
 from agentx.runtime.decoding.calibration import calibrated
@@ -22,6 +22,7 @@ from agentx.runtime.planner.session import Session
 from agentx.runtime.planner.toolsets import Toolset, Toolsets
 from agentx.runtime.planner.unchecked_plan import UncheckedPlan
 from agentx.runtime.predictor.predictors import Predictors
+from agentx.runtime.replies.questions import ask_for_listed
 from agentx.runtime.replies.replies import Replies
 
 
@@ -104,8 +105,9 @@ class Planner:
         began = perf_counter()
         toolset = params.toolset or self._toolset
         unchecked = self._follow_ups.plan(request, replace(params, toolset=toolset), toolset)
-        if unchecked.unlisted:
-            raise unchecked.unlisted
+        if unlisted := unchecked.unlisted:
+            wording = self.replies.wording(request)
+            raise UnlistedError(ask_for_listed(unlisted.key, unlisted.value, unlisted.suggested, wording))
         resolution = unchecked.resolution
         if (at := resolution.incomplete) is None:
             calls = self._checked(toolset, resolution.calls, len(request.made))
@@ -125,12 +127,12 @@ class Planner:
         """Has the model write a plan."""
         prepared = self.input_processor.prepare(request, params)
         decoded = self._decode(prepared, self._load(prepared), prepared.toolset.grammar)
-        resolution = prepared.parse(decoded.text)
+        resolution = prepared.resolve(decoded)
         made = len(request.made)
         if not resolution.missing and (fault := prepared.toolset.checker.diagnose(resolution.calls, made)):
             with suppress(PlanError):  # the first plan's fault says more
                 decoded = self._retry(prepared, decoded, resolution.calls, fault)
-                resolution = prepared.parse(decoded.text)
+                resolution = prepared.resolve(decoded)
         confidence = decoded.confidence * (1.0 if params.single else prepared.coverage(decoded.text))
         if training := self.session.bundle.manifest.training:
             is_learnt = prepared.is_learnt(resolution.calls)

@@ -13,7 +13,7 @@ from agentx.artifacts.json_text import read_result, structured_result
 from agentx.artifacts.records import READS, Call, Json, Tool
 from agentx.artifacts.references import Reference
 from agentx.artifacts.schemas.structure import Signature
-from agentx.runtime.replies.results import is_error, says_not_found
+from agentx.runtime.replies.results import bare_key, is_error, says_not_found
 from agentx.runtime.replies.wording import Wording
 
 RESERVED = ("arguments", "names", "result")  # the variables of a tool's templates, besides its arguments
@@ -121,7 +121,8 @@ def _name(told: Sequence[ToldCall], reference: Reference) -> Json:
     """Returns what the record is called that an id or an address comes from, and any other value as it is."""
     if _is_address(reference):
         record = _value(told, Reference(reference.call, _LAST_STEP.sub("", reference.path, count=1)))
-        titles = [record.get(key) for key in TITLES] if isinstance(record, dict) else []
+        fields = {bare_key(key): value for key, value in record.items()} if isinstance(record, dict) else {}
+        titles = [fields.get(key) for key in (*TITLES, "fullname", "displayname")]
         if title := next((each for each in titles if each and isinstance(each, str)), _sought(told, reference)):
             return title
     return _value(told, reference)

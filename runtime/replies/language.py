@@ -16,8 +16,9 @@ _COMMON = {
     "thank thanks that the there this to turn up what what's when where which who why with would yes you your",
     "de": "aber alle auf aus bei bitte danke dank das dass dem den der des dir du ein eine einem einen einer erinnere "
     "es für gibt guten habe hallo ich ihr im ist ja kann kannst kein keine lange mach mal mein meine meinem meinen "
-    "meiner mich mir mit nach nein nicht noch oder ruf sag schalte schick setze sie sind soll spiele stell stelle um "
-    "und vergiss viel viele vom von wann warum welche welchen welcher wer wie wird wo zeig zu zum zur über",
+    "meiner mich mir mit nach nein nicht noch oder ruf sag schalte schick setze sie sind soll spiele stell stelle "
+    "stellen steht machen einschalten ausschalten um und vergiss viel viele vom von wann warum welche welchen welcher "
+    "wer wie wird wo zeig zu zum zur über",
 }
 _WORDS = {language: frozenset(text.split()) for language, text in _COMMON.items()}
 COMMON_WORDS = _WORDS["en"] | _WORDS["de"] | {"am", "an", "die", "in", "so", "was", "will"}

@@ -20,6 +20,7 @@ class Phrases:
     withdrawal: str  # which takes a request back
     thanks: str
     greeting: str
+    hesitation: str = "(?!)"  # which puts an answer off
 
     def is_yes(self, text: str) -> bool:
         return _is(self.yes, text, self.polite) and not {"?", "\uff1f"} & set(text)
@@ -53,6 +54,9 @@ PHRASES = {
         thanks="(?:(?:great|perfect|nice|cool|good|many) )?(?:thanks|thank you|thx|cheers)"
         "(?: a lot| so much| very much| again)?(?: that's all| bye)?",
         greeting="(?:hi|hello|hey)(?: there)?|good morning|good afternoon|good evening",
+        hesitation="(?:(?:hang on|hold on|wait|give me) )?(?:a|one) (?:minute|moment|second|sec)|hang on|hold on|wait"
+        "|(?:i )?(?:don't|do not) know|dunno|no idea|(?:i'm )?not sure|let me (?:think|see|check)"
+        "|what|pardon|hm+|uh|um",
     ),
     "de": Phrases(
         yes="ja|okay|ok|mach das|genau|richtig|gern|gerne|klar|stimmt",
@@ -62,6 +66,8 @@ PHRASES = {
         withdrawal="vergiss es|vergiss das|lass es|lass das|lass mal|egal|schon gut|abbrechen",
         thanks="(?:(?:super|prima|perfekt) )?(?:danke(?: schön| sehr| dir)?|dankeschön|(?:vielen|besten) dank)",
         greeting="hallo|servus|moin|guten morgen|guten tag|guten abend",
+        hesitation="(?:einen? )?(?:moment|augenblick|sekunde)(?: mal)?|warte(?: mal)?|(?:ich )?weiß (?:es )?nicht"
+        "|keine ahnung|was|wie|äh+m?",
     ),
     "zh": Phrases(
         yes="是|对|好|行|嗯|可以|确定|确认|没错|没问题",
@@ -71,6 +77,7 @@ PHRASES = {
         withdrawal="算了|取消|不用了|不要了|没事了",
         thanks="(?:非常)?(?:谢谢|多谢|感谢|谢了)(?:你|您)?",
         greeting="你好|您好|嗨|早上好|下午好|晚上好",
+        hesitation="等一下|稍等|我?不知道|我想想|什么",
     ),
     "es": Phrases(
         yes="sí|si|vale|adelante",
@@ -137,6 +144,13 @@ def is_no(text: str) -> bool:
     clauses = _CLAUSE_END.split(text, maxsplit=2)
     starts = [" ".join(clauses[:count]) for count in (1, 2, 3)]
     return any(phrases.is_no(text) or any(map(phrases.is_withdrawal, starts)) for phrases in PHRASES.values())
+
+
+def without_hesitation(text: str) -> str:
+    """Drops an answer's first clause if that only puts it off, as "one moment" and "I don't know" do."""
+    first, *rest = _CLAUSE_END.split(text, maxsplit=1)
+    hesitates = any(_is(each.hesitation, first, each.polite) for each in PHRASES.values())
+    return "".join(rest).strip() if hesitates else text
 
 
 def words(text: str) -> list[str]:

@@ -1,5 +1,6 @@
 """These functions word the question that asks for a call's missing values."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 
@@ -14,6 +15,7 @@ from agentx.runtime.values.gaps import Gap
 
 GAP_VARIABLES = ("said", "choices", "minimum", "maximum")  # of a question's template, besides the arguments
 _MAX_CHOICES = 10
+_MAX_SAID = 200  # characters
 _MAX_WORDS = 3  # of a description that is said in place of a key
 _MAX_CHARACTERS = 8  # of such a description in Chinese
 _NOUNS = {"to": "recipient", "when": "time", "where": "place", "query": "search words", "on": "switch"}
@@ -47,6 +49,16 @@ def ask(
     if rest:
         questions.append(wording.question(_plain_question(tool, rest, wording)))
     return wording.paragraph([*notes, *questions]) or wording.question(wording.phrase("unsure"))
+
+
+def ask_for_listed(key: str, value: Json, suggested: Sequence[Json], wording: Wording) -> str:
+    """Asks which of the device's allowed values is meant."""
+    named = {"key": key.replace("_", " "), "said": json.dumps(value, ensure_ascii=False)[:_MAX_SAID]}
+    if list(suggested) == [value]:
+        return wording.question(wording.phrase("unmentioned", **named))
+    values = wording.series(list(map(str, suggested)), "or")
+    question = wording.phrase("suggestion", values=values) if values else wording.phrase("which")
+    return wording.paragraph([wording.phrase("unlisted", **named), wording.question(question)])
 
 
 def _plain_question(tool: Tool, gaps: Sequence[Gap], wording: Wording) -> str:

@@ -12,7 +12,7 @@ from agentx.runtime.replies.calls import ToldCall, is_lookup, told_calls
 from agentx.runtime.replies.language import request_language
 from agentx.runtime.replies.plain import plain_proposal, plain_reply
 from agentx.runtime.replies.questions import ask
-from agentx.runtime.replies.results import is_empty, is_error, says_not_found
+from agentx.runtime.replies.results import is_empty, may_deny
 from agentx.runtime.replies.wording import QUESTION_MARKS, Wording, render, uses
 from agentx.runtime.values.gaps import Gap
 
@@ -112,10 +112,11 @@ class Replies:
         """A template that never reads the result would tell of a success where the result denies one."""
         source = wording.source(self._own(call.tool).reply)
         result = call.result
-        denies = (
-            result is False or is_error(result) or says_not_found(result) or (is_lookup(call.tool) and is_empty(result))
-        )
-        return "" if source and denies and not uses(source, "result") else render(source, call.variables)
+        denies = may_deny(result) or (is_lookup(call.tool) and is_empty(result))
+        is_blind = bool(source) and denies and not uses(source, "result")
+        # One that goes through a list would take the empty list beside an error for news.
+        hides_error = isinstance(result, dict) and bool(result.get("error")) and "error" not in source
+        return "" if is_blind or hides_error else render(source, call.variables)
 
     def _learnt_reply(self, call: ToldCall, wording: Wording) -> str:
         for learnt in self._templates.replies:

@@ -13,6 +13,10 @@ _ERROR = re.compile(
     r"\W{0,20}(\w*(error|exception)\b|fail(ed|ure)\b|(could not|couldn't|cannot|can't|unable to) |fehler\b|错误|失败)",
     re.IGNORECASE,
 )
+_TROUBLE = re.compile(
+    r"fail|denied|refused|reject|invalid|unavailable|forbidden|unauthori|timed? ?out|offline|fehl|nicht|失败|无法|错误",
+    re.IGNORECASE,
+)
 _FINE = re.compile(r"(ok|okay|done|success|successful|succeeded|true|null|none|)[.!]?", re.IGNORECASE)
 _FLAGS = ("ok", "success", "succeeded", "done")
 _STATUSES = ("status", "result", "message")
@@ -27,14 +31,15 @@ def bare_key(key: str) -> str:
 def is_acknowledgement(result: Json) -> bool:
     """Says whether a result tells no more than that the call succeeded."""
     if isinstance(result, dict):
-        return all(_is_remark(key, value) for key, value in result.items())
+        has_flag = any(bare_key(key) in _FLAGS and value is True for key, value in result.items())
+        return all(_is_remark(key, value) or (has_flag and value == []) for key, value in result.items())
     return result is None or result is True or (isinstance(result, str) and bool(_FINE.fullmatch(result.strip())))
 
 
 def is_empty(result: Json) -> bool:
     """Says whether a result has no data, as `[]` and `{"items": [], "count": 0}` have none."""
     if isinstance(result, dict):
-        rest = [value for key, value in result.items() if not _is_remark(key, value) or value == []]
+        rest = [value for key, value in result.items() if not _is_remark(key, value) or value in ([], "done")]
         counts = [value for key, value in result.items() if bare_key(key) in _COUNTS and value == 0]
         return sum(map(is_empty, rest)) == len(rest) - len(counts) and (len(rest) > len(counts) or not result)
     return result is None or result in ("", [])
@@ -51,6 +56,15 @@ def is_error(result: Json) -> bool:
 
 def says_not_found(result: Json) -> bool:
     return isinstance(result, str) and bool(NOT_FOUND.match(result[:200]))
+
+
+def may_deny(result: Json) -> bool:
+    """Says whether a result may tell that an action was not carried out. In doubt, it does."""
+    if isinstance(result, dict):
+        remarks = [value for key, value in result.items() if bare_key(key) in _STATUSES or len(result) == 1]
+        return is_error(result) or any(map(may_deny, remarks))
+    is_trouble = isinstance(result, str) and bool(_TROUBLE.search(result[:200]))
+    return result is False or is_trouble or is_error(result) or says_not_found(result)
 
 
 def _is_remark(key: str, value: Json) -> bool:

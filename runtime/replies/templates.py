@@ -55,6 +55,7 @@ class Template:
                     node.iter = nodes.Filter(node.iter, _EACH, [], [], None, None, lineno=node.lineno)
             tree.set_environment(_SANDBOX)
             self.variables = frozenset(meta.find_undeclared_variables(tree))
+            self.members = frozenset(_members(tree))
             self._compiled = _SANDBOX.from_string(tree)
         except jinja2.TemplateSyntaxError as error:
             raise TemplateError(f"not a valid template: {error.message}") from None
@@ -85,6 +86,16 @@ def _check(node: nodes.Node) -> None:
         if node.name not in known:
             kind = type(node).__name__.lower()
             raise TemplateError(f'there is no {kind} "{node.name[:60]}". There are: {", ".join(sorted(known))}')
+    if isinstance(node, nodes.Filter) and node.name == "date" and not (node.args or node.kwargs):
+        raise TemplateError('the filter "date" needs a format, as in date("%d.%m.")')
+
+
+def _members(tree: nodes.Template) -> Iterator[tuple[str, str]]:
+    """Yields each variable with a key that is read of it, as in `names.to`."""
+    for node in tree.find_all((nodes.Getattr, nodes.Getitem)):
+        key = node.attr if isinstance(node, nodes.Getattr) else getattr(node.arg, "value", None)
+        if isinstance(node.node, nodes.Name) and isinstance(key, str):
+            yield node.node.name, key
 
 
 def _bounded(parts: Iterable[str]) -> str:
@@ -194,7 +205,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
     def call_binop(self, context: Context, operator: str, left: Json, right: Json) -> Json:
         if not all(isinstance(each, int | float) and abs(each) < _MAX_NUMBER for each in (left, right)):
             raise TemplateError(f"{operator} takes only numbers of up to 18 digits")
-        return super().call_binop(context, operator, left, right)
+        return round(super().call_binop(context, operator, left, right), _MAX_DIGITS)  # so that 0.1 * 3 is 0.3
 
 
 _SANDBOX = _Sandbox()

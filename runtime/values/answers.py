@@ -1,5 +1,6 @@
 """Reads a user's answer to a question as the values that a call lacks."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,13 @@ from agentx.runtime.values.gaps import Gap
 from agentx.runtime.values.readings import MARKED, is_within_bounds
 from agentx.runtime.values.resolution import Resolver
 from agentx.runtime.values.spans import FORMS, Span, items_of, quotations, shape_spans
+
+_NEGATION = re.compile(
+    r"(\b(not|except|any\w+ but|nicht|außer)\s+((the|on|at|in|for|am|um|im|für|d[aei]\w)\s+){0,2}"
+    r"|(不是|不要|除了)在?)\Z",
+    re.IGNORECASE,
+)
+_MAX_NEGATION = 40  # characters
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,8 @@ def read_answer(tool: str, gaps: Sequence[Gap], resolver: Resolver) -> Answer | 
         elif grounding.kind not in ("text", "any"):
             found[key] = _mentioned(grounding, resolver, used)
     found = {key: value for key, value in found.items() if value}
+    if not found and used:  # all that it names, it rules out
+        return Answer({}, list(gaps), 0)
     if not found and len(free := [each for each in groundings.values() if each.kind == "text"]) == 1:
         found[free[0].path[0]] = _texts(free[0], resolver, used)
     if not found:
@@ -60,15 +70,18 @@ def _grounding(tool: str, key: str, resolver: Resolver) -> Grounding:
 def _choices(grounding: Grounding, resolver: Resolver, used: list[Span]) -> list[Json]:
     text = resolver.sources.texts[0]
     choices = choices_of(resolver.schema(grounding))
-    said = list(dict.fromkeys(said_choices(grounding, choices, text)))
+    named = named_choices(choices, grounding.path[0], text)
+    refused = {value for value, (start, _) in named if _is_negated(text, start)}
+    said = [each for each in dict.fromkeys(said_choices(grounding, choices, text)) if each not in refused]
     if len(said) > 1 and not is_array(resolver.tools[grounding.tool], grounding.path[0]):
         return []
-    used += [span for _, span in named_choices(choices, grounding.path[0], text)]
+    used += [span for _, span in named]
     return said
 
 
 def _mentioned(grounding: Grounding, resolver: Resolver, used: list[Span]) -> list[Json]:
     """Takes the surest mention that no other argument has."""
+    text = resolver.sources.texts[0]
     schema = resolver.schema(grounding)
 
     def fits(value: Json) -> bool:
@@ -76,11 +89,17 @@ def _mentioned(grounding: Grounding, resolver: Resolver, used: list[Span]) -> li
 
     found = [each for each in resolver.candidates(grounding) if not each.place.text]
     found = [each for each in found if not any(each.place.start < b and a < each.place.end for a, b in used)]
+    used += [(each.place.start, each.place.end) for each in found if _is_negated(text, each.place.start)]
+    found = [each for each in found if not _is_negated(text, each.place.start)]
     if not (best := min(found, key=lambda each: (not fits(each.chosen), each.is_weak), default=None)):
         return []
     used.append((best.place.start, best.place.end))
     said = resolver.sources.words(best.place)
     return [best.chosen if fits(best.chosen) else Gap.of(grounding.path[0], schema, said, is_unclear=not best.values)]
+
+
+def _is_negated(text: str, at: int) -> bool:
+    return bool(_NEGATION.search(text, max(0, at - _MAX_NEGATION), at))
 
 
 def _texts(grounding: Grounding, resolver: Resolver, used: list[Span]) -> list[Json]:

@@ -9,8 +9,8 @@ from agentx.runtime.values.spans import ANY_FORM, FORMS, folded, nearest_span, q
 
 _ARTICLES = frozenset({"a", "an", "ein", "eine", "einen"})
 _PLACEHOLDERS = _ARTICLES.union(
-    "the my me it this that him her them you something someone somebody anything for to would could can please "  # noqa: SIM905
-    "new etwas jemand jemanden jemandem mir mich bitte".split()
+    "the my me it this that him her them you his their our another some one I something someone somebody "  # noqa: SIM905
+    "anything for to would could can please new etwas jemand jemanden jemandem mir mich bitte".split()
 )
 
 

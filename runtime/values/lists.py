@@ -1,8 +1,8 @@
-"""Joins calls that differ only in the items of one list, since a small model may make a call for each item."""
+"""Joins calls that are meant as one, since a small model may repeat a call, or make one for each item of a list."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from agentx.artifacts.records import Call
+from agentx.artifacts.records import Call, Json
 from agentx.artifacts.references import dependencies
 from agentx.runtime.values.marks import ByTool
 
@@ -27,3 +27,14 @@ def joined_lists(calls: Sequence[Call], groundings: ByTool) -> Sequence[Call]:
         else:
             joined.append(call)
     return calls if len(joined) == len(calls) or any(dependencies(calls)) else joined
+
+
+def without_repeats(calls: Sequence[Call], groundings: ByTool, said: Collection[Json]) -> Sequence[Call]:
+    """Keeps a call's repeats if their count is among the numbers that were `said`, as in "ring the bell twice"."""
+
+    def is_slip(call: Call) -> bool:
+        is_once = any(each.is_once for each in groundings.get(call.name, {}).values())
+        return is_once and (calls.count(call) not in said or calls.count(call) in call.arguments.values())
+
+    kept = [call for at, call in enumerate(calls) if call not in calls[:at] or not is_slip(call)]
+    return calls if any(dependencies(calls)) else kept

@@ -1,6 +1,6 @@
 """Resolution makes a plan's values those that were said, and finds the gaps where none was."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from agentx.artifacts import references
 from agentx.artifacts.bundle.manifest import Grounding
@@ -11,7 +11,7 @@ from agentx.runtime.values.choices import choices_of
 from agentx.runtime.values.copying import copied_text, is_placeholder
 from agentx.runtime.values.evidence import Evidence, Values, texts_of
 from agentx.runtime.values.gaps import Gap, Resolution
-from agentx.runtime.values.lists import joined_lists
+from agentx.runtime.values.lists import joined_lists, without_repeats
 from agentx.runtime.values.readings import MARKED
 from agentx.runtime.values.resolved_marks import resolved_mark
 from agentx.runtime.values.resolved_numbers import resolved_number
@@ -25,11 +25,30 @@ SYNTHETIC_EMAIL = "me@example.com"
 
 class Resolver(Evidence):
     def resolve(self, calls: Sequence[Call], earlier: int = 0) -> Resolution:
-        calls = calls if earlier else joined_lists(calls, self.groundings)
+        if len(calls) > 1 and not earlier:
+            numbers = [
+                each.readings(self.sources.now).get("") for at, each in self.sources.mentions("number") if not at.text
+            ]
+            calls = joined_lists(without_repeats(calls, self.groundings, numbers), self.groundings)
         if len(calls) == 1 and not earlier and (more := self.overlooked(calls[0])):
             calls = [Call(calls[0].name, calls[0].arguments | references.encode(more, 0))]
         resolved = [self._call(call, before) for before, call in enumerate(calls, earlier)]
         return Resolution([call for call, _ in resolved], [gaps for _, gaps in resolved])
+
+    def without_guesses(self, calls: Sequence[Call], guessed: Collection[tuple[int, str]]) -> list[Call]:
+        """Puts null for each guess that the user can be asked for, and that no later step can put right."""
+
+        def is_lacking(at: int, tool: str, key: str) -> bool:
+            own = self.groundings.get(tool, {}).get((key,)) if (at, key) in guessed else None
+            return bool(own and own.kind in ("text", "any") and key in self.asked(tool) and not self.listed(tool, key))
+
+        return [
+            Call(
+                call.name,
+                {key: None if is_lacking(at, call.name, key) else each for key, each in call.arguments.items()},
+            )
+            for at, call in enumerate(calls)
+        ]
 
     def overlooked(self, call: Call) -> dict[str, Json]:
         """Returns the words for each optional argument that the request says beyond doubt, and that the call lacks."""
@@ -106,7 +125,19 @@ class Resolver(Evidence):
         if grounding.shape == "code" and not shape_spans("code", text):
             return None
         is_needed = grounding.path[0] in self.asked(grounding.tool) and " " in self.sources.texts[0]
-        return None if is_needed and is_placeholder(text, grounding, self.sources.texts[0]) else text
+        is_no_value = is_placeholder(text, grounding, self.sources.texts[0]) or self._is_another(
+            grounding, text, values
+        )
+        return None if is_needed and is_no_value else text
+
+    def _is_another(self, grounding: Grounding, text: str, values: Values) -> bool:
+        """Says whether a text only repeats the call's date, time or choice, or another text where a name is due."""
+        for path, value in values:
+            if path[0] != grounding.path[0] and (other := self.grounding(grounding.tool, path)) and value == text:
+                is_no_name = grounding.shape == "name" and shape_spans("name", text) != [(0, len(text))]
+                if other.kind != "text" or is_no_name:
+                    return True
+        return False
 
     def _choice(self, grounding: Grounding, value: Json, values: Values) -> Json:
         """A choice that was not said gives way to the only one that the request says and the call lacks."""

@@ -1,5 +1,6 @@
 """Turns the words that a plan marks into a date, a time or a duration."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -9,8 +10,9 @@ from agentx.artifacts.records import Json
 from agentx.runtime.values.evidence import Evidence, Values, texts_of
 from agentx.runtime.values.gaps import Gap
 from agentx.runtime.values.mentions import is_filler
+from agentx.runtime.values.ranges import range_length
 from agentx.runtime.values.readings import Candidate, candidates, is_within_bounds
-from agentx.runtime.values.sources import Place
+from agentx.runtime.values.sources import Place, Sources
 
 _MAX_UNKNOWN = 4  # words
 _BEFORE_MARK = {"on", "at", "by", "until", "till", "since", "after", "before", "due", "next", "am", "um", "bis", "an"}
@@ -19,9 +21,9 @@ _BEFORE_MARK = {"on", "at", "by", "until", "till", "since", "after", "before", "
 def resolved_mark(evidence: Evidence, grounding: Grounding, words: str, values: Values) -> Json:
     """Words that touch a mention stand for all of it, as "Tuesday" does for "next Tuesday"."""
     found = evidence.candidates(grounding)
-    if grounding.kind == "date-time" and _takes_from_history(evidence, grounding.tool, values):
-        found = candidates(grounding, evidence.schema(grounding), replace(evidence.sources, goes_on=True))
     places = evidence.sources.places(words, grounding)
+    if grounding.kind == "date-time":
+        found = candidates(grounding, evidence.schema(grounding), _beside_texts(evidence, grounding, places, values))
     if touched := [(each, place) for place in places for each in found if each.place.overlaps(place)]:
         best, place = min(touched, key=lambda pair: (pair[0].place != pair[1], pair[0].is_weak))
         if len(touched) > 1 or not _is_counted(evidence, grounding, best, values):
@@ -36,15 +38,21 @@ def resolved_mark(evidence: Evidence, grounding: Grounding, words: str, values: 
     if is_unknown and _may_tell_when(evidence, places[0]):
         return evidence.gap(grounding, words, is_unclear=True)
     sure = [each for each in found if not each.is_weak and not each.place.text]
+    if not sure and grounding.kind == "duration" and (length := range_length(evidence, grounding, values)):
+        return length
     said = evidence.sources.words(sure[0].place) if len(sure) == 1 else ""
     is_taken = any(text != words and text in said for text in texts)
     return _read(evidence, grounding, sure[0]) if said and not is_taken else None
 
 
-def _takes_from_history(evidence: Evidence, tool: str, values: Values) -> bool:
-    texts = [(own, value) for path, value in values if (own := evidence.grounding(tool, path)) and own.kind == "text"]
-    places = [evidence.sources.places(value, own) for own, value in texts if isinstance(value, str)]
-    return any(0 < each[0].text < evidence.sources.spoken for each in places if each)
+def _beside_texts(evidence: Evidence, grounding: Grounding, marked: Sequence[Place], values: Values) -> Sources:
+    """Returns the sources of a time's date, which depend on where the call's texts stand."""
+    sources = evidence.sources
+    texts = [(own, value) for path, value in values if (own := evidence.grounding(grounding.tool, path))]
+    found = [sources.places(value, own) for own, value in texts if own.kind == "text" and isinstance(value, str)]
+    places = [each[0] for each in found if each]
+    taken = tuple(each for each in places if not any(map(each.overlaps, marked)))
+    return replace(sources, goes_on=any(0 < each.text < sources.spoken for each in places), taken=taken)
 
 
 def _may_tell_when(evidence: Evidence, place: Place) -> bool:

@@ -31,6 +31,10 @@ class Place(NamedTuple):
     def overlaps(self, other: "Place") -> bool:
         return self.text == other.text and self.start < other.end and other.start < self.end
 
+    def goes_on_past(self, other: "Place") -> bool:
+        """Says whether it has the other's words and more behind them, as "buy Christmas presents" has a date."""
+        return self.text == other.text and self.start <= other.start and other.end < self.end
+
 
 @dataclass(frozen=True)
 class Sources:
@@ -38,6 +42,7 @@ class Sources:
     spoken: int  # how many of those are the conversation
     now: datetime
     goes_on: bool = False  # whether the request only changes an earlier one, so that a time keeps that one's day
+    taken: tuple[Place, ...] = ()  # by a call's texts, so that the mentions there say nothing else
 
     @classmethod
     def of(cls, request: Request, now: datetime, facts: str = "") -> "Sources":
@@ -64,8 +69,9 @@ class Sources:
     def mentions(self, *kinds: str, in_context: bool = False) -> Iterator[tuple[Place, Mention]]:
         for number in range(len(self.readable(in_context=in_context))):
             for mention in find_mentions(self.texts[number]):
-                if mention.kind in kinds:
-                    yield Place(number, mention.start, mention.end), mention
+                place = Place(number, mention.start, mention.end)
+                if mention.kind in kinds and not any(each.goes_on_past(place) for each in self.taken):
+                    yield place, mention
 
     @cached_property
     def has_context(self) -> bool:

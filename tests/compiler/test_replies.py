@@ -83,6 +83,21 @@ def test_a_template_that_does_not_fit_the_result_gives_way(replies_of, save, war
 
 
 @pytest.mark.parametrize(
+    "result", [{"sent": False}, {"status": "not_found"}, {"result": "No such timer"}, "Permission denied", "启动失败"]
+)
+def test_the_users_template_claims_no_success_that_the_result_may_deny(replies_of, save, result):
+    replies, _ = replies_of(replies=save("r.yaml", OWN))
+    assert "Temporizador" not in said(replies, Call("set_timer", {"minutes": 5}, result))
+
+
+def test_a_template_does_not_take_the_empty_list_beside_an_error_for_news(replies_of, save):
+    own = {"tools": {"list_events": "{% for each in result.items %}{{ each }}{% else %}You are free{% endfor %}"}}
+    replies, _ = replies_of(replies=save("r.json", own))
+    assert said(replies, Call("list_events", {"day": "May"}, {"items": []})) == "You are free."
+    assert "offline" in said(replies, Call("list_events", {"day": "May"}, {"items": [], "error": "offline"}))
+
+
+@pytest.mark.parametrize(
     ("text", "error"),
     [
         ("tools: {set_timr: x}", 'r.yaml, tools: there is no tool "set_timr". Is it "set_timer"?'),
@@ -92,6 +107,8 @@ def test_a_template_that_does_not_fit_the_result_gives_way(replies_of, save, war
         ('tools: {set_timer: {reply: {en: "{% if %}"}}}', "tools.set_timer.reply.en: not a valid template"),
         ("tools: {set_timer: {reply: {fr: x}}}", 'there is no language "fr"'),
         ('tools: {set_timer: {confirmation: "{{ result }}"}}', 'there is no variable "result"'),
+        ('tools: {set_timer: "{{ names.minuts }}"}', 'there is no argument "minuts". Is it "minutes"?'),
+        ('tools: {list_events: "{{ day|date }}"}', 'the filter "date" needs a format'),
         ("tools: {set_timer: 5}", "a template must be a string, not a number"),
         ("tools:\n  set_timer: {{ minutes }}", 'line 2: a key must be text. Put a template that starts with "{{" in'),
         ("phrases: {thank: x}", 'there is no phrase "thank". Is it "thanks"?'),

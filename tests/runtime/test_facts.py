@@ -8,10 +8,16 @@ from agentx.artifacts.records import Call, Request
 from agentx.runtime import load
 from agentx.runtime.grammar.allowed_values import AllowedValues
 from agentx.runtime.grammar.value_constraints import ValueConstraints
+from agentx.runtime.replies.questions import ask_for_listed
+from agentx.runtime.replies.wording import Wording
 
 NAMES = ["Ann", "Ann Marie", "Mary Jane", "Zoë", "O'Neil", "小明", "Gus", "Søren", "Mum ❤️", 101]
 VALUES = {"find_person.name": NAMES, "room": {"light.den_1": ["den"], "Attic": []}, "degrees": [18, 21]}
 TEXT = "This home is on Canal Street, and its people like it warm. " * 5
+
+
+def question_of(error):
+    return ask_for_listed(error.key, error.value, error.suggested, Wording("en"))
 
 
 @pytest.fixture
@@ -65,7 +71,7 @@ def test_an_allowed_value_is_written_as_its_list_has_it(constraints, asked, writ
 def test_any_other_is_reported_and_never_swapped(constraints, asked, written, question):
     with pytest.raises(UnlistedError) as raised:
         constraints(asked).settle(Call("find_person", {"name": written}), 0)
-    assert question in str(raised.value)
+    assert question in question_of(raised.value)
 
 
 @given(
@@ -84,7 +90,7 @@ def test_a_normalised_value_is_always_allowed(planner, names, written):
     try:
         settled = constraints.settle(Call("find_person", {"name": written}), 0).arguments["name"]
     except UnlistedError as error:
-        assert "?" in str(error)
+        assert question_of(error).endswith("?")
     else:
         assert settled in names
 

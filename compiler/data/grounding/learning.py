@@ -13,7 +13,7 @@ from agentx.artifacts.records import Json, Schema, Tool, Trace
 from agentx.compiler.data.grounding.choices import choice_groundings, synonyms
 from agentx.compiler.data.grounding.marking import unsaid_mark
 from agentx.compiler.data.grounding.observations import Observation, observe
-from agentx.compiler.data.grounding.repairs import with_one_list, with_when_said
+from agentx.compiler.data.grounding.repairs import with_once, with_one_list, with_when_said
 from agentx.compiler.data.grounding.schemas import FORMATS, UNITS, named_unit, schema_groundings
 from agentx.runtime.values.arguments import Path, asked_keys, types_of, value_schemas
 from agentx.runtime.values.copying import is_placeholder
@@ -71,7 +71,7 @@ def learn_groundings(
                 kept[path] = allowed[0]
         free = [*own, *((key,) for key in sorted(asked_keys(tool)))]
         groundings += (kept | {path: Grounding(tool.name, path, "any") for path in free if path not in kept}).values()
-    groundings = with_one_list(traces, with_when_said(tools, traces, groundings))
+    groundings = with_once(traces, with_one_list(traces, with_when_said(tools, traces, groundings)))
     # A tool that has gone may come back, and the model then still writes its marks.
     return (*groundings, *(each for each in learnt if each.tool not in {tool.name for tool in tools}))
 
@@ -171,8 +171,15 @@ def _with_readings(grounding: Grounding, schema: Schema, seen: Sequence[Observat
             is_known = each.is_dated or grounding.kind not in ("date", "date-time")
             if names[0].startswith("?") or (is_known and len(names) < len(found.values)):
                 taken.update(_OF_TIME.sub("", name) for name in names)
-    prefers = tuple(name for name, _ in taken.most_common() if name)
+    prefers = tuple(name for name, _ in taken.most_common() if name) or ("back",) * _looks_back(grounding, seen)
     return replace(grounding, in_context=in_context, prefers=prefers)
+
+
+def _looks_back(grounding: Grounding, seen: Sequence[Observation]) -> bool:
+    """Says whether some dates had passed when they were said, and none was to come."""
+    days = [(_parsed(each.value, grounding.form), each.sources.now) for each in seen if each.is_dated]
+    ahead = [(day.date() - now.date()).days for day, now in days if day and "%d" in grounding.form]
+    return bool(ahead) and min(ahead) < 0 and max(ahead) <= 0
 
 
 def _text(blank: Grounding, seen: Sequence[Observation]) -> Iterator[Grounding]:

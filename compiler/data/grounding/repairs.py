@@ -42,3 +42,9 @@ def with_one_list(traces: Sequence[Trace], groundings: list[Grounding]) -> list[
     }
     split = {(first.name, split_list(first, second)) for trace in traces for first, second in pairwise(trace.calls)}
     return [replace(each, is_one_list=(each.tool, each.path[0]) in long - split) for each in groundings]
+
+
+def with_once(traces: Sequence[Trace], groundings: list[Grounding]) -> list[Grounding]:
+    called = {call.name for trace in traces for call in trace.calls}
+    repeated = {call.name for trace in traces for at, call in enumerate(trace.calls) if call in trace.calls[:at]}
+    return [replace(each, is_once=each.tool in called - repeated) for each in groundings]

@@ -47,13 +47,15 @@ def _of_tool(tool: Tool, entry: Json, place: str) -> ToolTemplates:
     """An entry that is only a template, or one for each language, is the reply."""
     keys = list(Signature.of(tool).properties)
     if not isinstance(entry, dict) or (entry and entry.keys() <= {*LANGUAGES, ANY_LANGUAGE}):
-        return ToolTemplates(_texts(entry, {*keys, *RESERVED}, place))
+        return ToolTemplates(_texts(entry, {*keys, *RESERVED}, place, keys))
     entry = _section(entry, ToolTemplates.__struct_fields__, "key", place)
     questions = _section(entry.get("questions"), keys, "argument", f"{place}.questions")
     variables = {"reply": {*keys, *RESERVED}, "confirmation": {*keys, *RESERVED} - {"result"}}
-    texts = {name: _texts(entry[name], known, f"{place}.{name}") for name, known in variables.items() if name in entry}
+    texts = {
+        name: _texts(entry[name], known, f"{place}.{name}", keys) for name, known in variables.items() if name in entry
+    }
     known = {*keys, *GAP_VARIABLES, "arguments"}
-    asked = {key: _texts(value, known, f"{place}.questions.{key}") for key, value in questions.items()}
+    asked = {key: _texts(value, known, f"{place}.questions.{key}", keys) for key, value in questions.items()}
     return ToolTemplates(questions=asked, **texts)
 
 
@@ -65,7 +67,7 @@ def _section(value: Json, known: Collection[str], what: str, place: str) -> dict
     return dict(sorted(section.items()))
 
 
-def _texts(value: Json, variables: Collection[str], place: str) -> Texts:
+def _texts(value: Json, variables: Collection[str], place: str, keys: Collection[str] = ()) -> Texts:
     from agentx.runtime.replies.templates import Template
 
     is_translated = isinstance(value, dict) and bool(value)
@@ -74,7 +76,10 @@ def _texts(value: Json, variables: Collection[str], place: str) -> Texts:
         with at(f"{place}.{language}" if is_translated else place):
             if not expect(source, str, "a template").strip():
                 raise InputError("the template is empty")
-            _check_names(sorted(Template(source).variables), variables, "variable")
+            template = Template(source)
+            _check_names(sorted(template.variables), variables, "variable")
+            read = sorted(key for name, key in template.members if name in template.variables & {"arguments", "names"})
+            _check_names(read if keys else (), keys, "argument")
     return {language: source.strip() for language, source in texts.items()}
 
 

@@ -98,7 +98,7 @@ def _plan_held(
             with suppress(PlanError):
                 prepared = processor.prepare(trace.to_request(), PlanParams())
                 decoded = _plan(workspace, prepared, cache, trace)
-                found = prepared.parse(decoded.text)
+                found = prepared.resolve(decoded)
                 # A trace without a date in its context has only its marks to go by.
                 is_same = decoded.text == context.vocabulary.text(workspace.prompts.renderer.plan(trace))
                 right.append(is_same or (not found.missing and tuple(found.calls) == trace.calls))

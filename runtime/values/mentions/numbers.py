@@ -171,7 +171,8 @@ def number_mentions(tokens: Sequence[Token]) -> Iterator[Mention]:
         if any(each.overlaps(token.start, token.end) and not each.is_weak for each in whole):
             continue
         if token.symbol in ("number", "ordinal"):
-            cents = {"cents": token.value * each.value for each in tokens[at + 1 : at + 2] if each.symbol == "cents"}
+            coins = [each.value for each in tokens[at + 1 : at + 2] if each.symbol == "cents"]
+            cents = {"cents": token.value * coins[0]} if coins else {}
             is_part = any(each.start <= token.start < each.end for each in decimals)  # as in "rooms 3,4"
             yield _mention([token], cents | {"": token.value}, is_weak=is_part)
         elif token.symbol in ("fraction", "half_to"):

@@ -6,11 +6,12 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from agentx.runtime.values.mentions.mention import Mention, Readings, fixed
-from agentx.runtime.values.mentions.tokens import Match, Rule, Token, rewrite
+from agentx.runtime.values.mentions.tokens import Match, Rule, Token, matches, rewrite
 
 DAY = 86_400  # seconds
 NEXT_DAY = "next day"  # the reading of a time such as "tonight at 1"
 _NEAR = 2  # tokens
+_NIGHT = 17  # the value of that daytime
 _DAWN = 5  # o'clock. An earlier time of "tonight" is on the next day
 _BEFORE_DAYTIME = ("day", "weekday", "shift", "ordinal")  # as in "Friday evening"
 _ROUND_MINUTES = (5, 10, 20, 25)  # that people say before "past" and "to" without a unit
@@ -131,7 +132,7 @@ def _with_minutes(match: Match) -> Token | None:
 
 
 def _one_night(match: Match) -> Token | None:
-    is_one = match.get("count", 1) == 1 and match.get("night") in (17, None) and not match.follows("at")
+    is_one = match.get("count", 1) == 1 and match.get("night") in (_NIGHT, None) and not match.follows("at")
     return match.token("stay", Length(Fraction(DAY), Fraction(0))) if is_one else None
 
 
@@ -189,12 +190,12 @@ def time_mentions(tokens: Sequence[Token]) -> Iterator[Mention]:
 
 
 def _bears_on(tokens: Sequence[Token], period: int, hour: int) -> bool:
-    """Says whether a word such as "tonight" is near a time or in its clause, and no noun, as "the morning report" is."""
+    """Says whether a word such as "tonight" is near a time or in its clause. That of "the morning report" is not."""
     between = tokens[min(period, hour) + 1 : max(period, hour)]
     before = [each.symbol for each in tokens[max(0, period - 2) : period]]
-    if period > hour + _NEAR and tokens[period].symbol == "daytime":
-        if before[-1] not in _BEFORE_DAYTIME and before != ["in", "the"]:
-            return False
+    is_far_behind = period > hour + _NEAR and tokens[period].symbol == "daytime"
+    if is_far_behind and before[-1] not in _BEFORE_DAYTIME and before != ["in", "the"]:
+        return False
     return len(between) <= _NEAR or not any(each.symbol in ("comma", "stop") for each in between)
 
 
@@ -222,6 +223,10 @@ def duration_mentions(tokens: Sequence[Token]) -> Iterator[Mention]:
         if token.symbol in ("length", "stay"):
             readings = {} if token.value.months else {"": token.value.seconds}
             yield Mention("duration", token.start, token.end, fixed(readings))
+    for match in matches(tokens, "(?:day|weekday) (?P<night>daytime)"):
+        if match.get("night") == _NIGHT:  # as in "a room for tonight"
+            night = match.token("stay", None)
+            yield Mention("duration", night.start, night.end, fixed({"?night": Fraction(DAY)}), is_weak=True)
 
 
 def _readings(clock: Clock) -> Readings:

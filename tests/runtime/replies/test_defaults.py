@@ -38,6 +38,15 @@ def test_a_lookup_that_fed_a_call_is_not_recited_and_lends_it_a_name():
     assert reply(note, Call("send_message", {"to": "555", "text": "$1.text"})) == 'I sent the message to 555: "bread".'
 
 
+def test_a_message_is_told_with_the_name_that_was_found_and_not_the_one_that_was_sought():
+    found = Call("find_contact", {"name": "Jon"}, {"full_name": "Joan Miller", "phone": "555-0101"})
+    assert "to Joan Miller" in reply(found, TEXT_HER)
+
+
+def test_an_empty_list_beside_a_success_is_no_failed_search():
+    assert reply(Call("set_timer", {"minutes": 12}, {"ok": True, "warnings": []})) == "I set the timer: 12 minutes."
+
+
 def test_a_change_whose_result_fed_another_call_is_still_told():
     made = Call("create_note", {"title": "Plants", "text": "fern"}, {"id": "n9"})
     text = reply(made, Call("append_to_note", {"id": "$1.id", "text": "ivy"}))

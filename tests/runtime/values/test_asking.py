@@ -9,6 +9,7 @@ import workloads
 from agentx.artifacts.errors import UnlistedError
 from agentx.artifacts.records import Call, Missing, Request, Trace
 from agentx.runtime import load
+from agentx.runtime.decoding.loop import Decoded
 from agentx.runtime.planner.loading import open_planner
 from agentx.runtime.planner.requests import PlanParams
 from workloads import tool, trace
@@ -88,6 +89,10 @@ def test_a_plan_that_lacks_a_value_has_no_calls_but_missing_and_a_question(agent
     [
         (["set a timer", "15 minutes"], Call("set_timer", {"minutes": 15})),
         (["set a timer", "oh, an hour and a half"], Call("set_timer", {"minutes": 90})),
+        (["set a timer", "hang on a minute", "one moment, 20"], Call("set_timer", {"minutes": 20})),
+        (["set a timer", "not 20, 25"], Call("set_timer", {"minutes": 25})),
+        (["light up the garage", "not the kitchen", "the attic"], Call("light_on", {"room": "attic"})),
+        (["ring", "I don't know", "Ada"], Call("ring", {"name": "Ada"})),
         (["set a timer", "20"], Call("set_timer", {"minutes": 20})),
         (["make it 45 degrees", "40", "twenty two"], Call("set_heat", {"degrees": 22})),
         (["light up the garage", "the living room then"], Call("light_on", {"room": "living_room"})),
@@ -133,6 +138,22 @@ def test_yes_and_no_answer_a_best_guess(asker, answer, made):
     assert chat.send("add tea").outcome == "unsure" and not added
     assert chat.send(answer).outcome == "done"
     assert added == made
+
+
+def test_the_question_about_a_value_that_is_not_listed_has_the_requests_language(folder):
+    values = {"ring.name": ["Noor", "Ravi"]}
+    with load(folder, threads=1, values=values) as agent, pytest.raises(UnlistedError, match="Ist Noor gemeint"):
+        agent.plan("ich ring Nor")
+
+
+def test_a_required_text_that_the_model_found_unlikely_is_asked_for(folder):
+    planner = open_planner(folder, threads=1)
+    prepared = planner.input_processor.prepare(Request("add tea"), PlanParams())
+    line = planner.session.renderer.notation.render([Call("add_item", {"item": "tea"})])
+    start = line.index("tea")
+    for at, missing in ((start, Missing("add_item", ("item",))), (start + 3, None), (0, None)):
+        decoded = Decoded(None, line, 1, 1, 0.0, probs=[(range(at, at + 1), 0.05)])
+        assert prepared.resolve(decoded).missing == missing
 
 
 def test_a_chat_asks_and_then_runs_the_call(asker):

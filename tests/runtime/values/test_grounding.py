@@ -58,9 +58,19 @@ TRACES = [
 GROUNDINGS = learn_groundings(TOOLS, TRACES)
 
 
+DAY = {"type": "string", "format": "date"}
+UNTRACED = [
+    tool("remind", text=TEXT, when={"type": "string", "format": "date-time"}),
+    tool("stay", start=DAY, nights={"type": "integer"}),
+    tool("block", start={"type": "string", "format": "time"}, minutes={"type": "integer"}),
+]
+
+
 def resolution(request, name, /, history=(), **arguments):
     sources = Sources.of(Request(request, history, CLOCK), now_in(CLOCK, datetime.now()))
-    return Resolver({each.name: each for each in TOOLS}, by_tool(GROUNDINGS), sources).resolve([Call(name, arguments)])
+    groundings = by_tool([*GROUNDINGS, *learn_groundings(UNTRACED, [])])
+    tools = {each.name: each for each in (*TOOLS, *UNTRACED)}
+    return Resolver(tools, groundings, sources).resolve([Call(name, arguments)])
 
 
 def resolved(request, name, /, history=(), **arguments):
@@ -188,6 +198,34 @@ def test_words_become_the_value_in_the_arguments_format_and_unit(asked, name, ma
     assert list(resolved(asked, name, **dict(zip(keys, marks, strict=False))).values()) == values
 
 
+def test_a_date_inside_a_calls_text_is_not_the_day_of_its_time():
+    asked = "remind me at 5pm to buy Christmas presents"
+    assert resolved(asked, "remind", text="buy Christmas presents", when="5pm")["when"] == "2026-03-11T17:00:00"
+    assert resolved("at 5pm: gym tomorrow", "remind", text="gym tomorrow", when="5pm")["when"] == "2026-03-12T17:00:00"
+
+
+def test_a_text_that_only_repeats_the_calls_time_is_a_gap():
+    assert resolution("a reminder for 5pm", "remind", text="5pm", when="5pm").missing == Missing("remind", ("text",))
+
+
+@pytest.mark.parametrize(
+    ("asked", "name", "marks", "length"),
+    [
+        ("from October 29 to November 2", "stay", {"start": "October 29", "nights": None}, 4),
+        ("in next Friday and out on Monday", "stay", {"start": "next Friday", "nights": "Monday"}, 3),
+        ("from Friday for two weeks", "stay", {"start": "Friday", "nights": "two"}, 14),
+        ("from 2 to 4:30pm", "block", {"start": "2", "minutes": None}, 150),
+    ],
+)
+def test_a_required_duration_may_be_said_by_its_ends_or_in_another_unit(asked, name, marks, length):
+    assert list(resolved(asked, name, **marks).values())[1] == length
+
+
+def test_an_argument_whose_dates_had_all_passed_reads_a_weekday_as_the_last_one():
+    traces = [said("I worked yesterday", "worked", day="2026-03-10"), said("today", "worked", day="2026-03-11")]
+    assert by_tool(learn_groundings(TOOLS, traces))["worked"]["day",].prefers == ("back",)
+
+
 def test_a_time_takes_a_date_from_the_history_only_in_an_answer():
     for reply, day in (("At what time?", "13"), ("It will rain.", "11")):
         history = (Turn("user", "how about Friday"), Turn("assistant", reply))
@@ -213,7 +251,7 @@ def test_a_mark_may_point_into_the_history():
         ("meet Mondays at 3pm", "meet", {"start": "3pm"}, "Mondays at 3pm"),
         ("meet tomorrow", "meet", {"start": "tomorrow"}, "tomorrow"),
         ("meet 2026-04-02T08:15:00+09:00", "meet", {"start": "08:15:00"}, "2026-04-02T08:15:00+09:00"),
-        ("timer for 2 nights", "timer", {"minutes": "2 nights"}, "2 nights"),
+        ("timer for 2 songs", "timer", {"minutes": "2 songs"}, "2 songs"),
         ("visit on 3/4", "visit", {"day": "3/4"}, "3/4"),
         ("set a timer", "timer", {"minutes": "30 minutes"}, ""),
         ("set a timer", "timer", {"minutes": None}, ""),
@@ -247,6 +285,14 @@ def test_an_optional_time_that_the_request_says_is_taken_though_the_model_overlo
     assert resolved("visit tomorrow at 4 pm", "visit", day="tomorrow") == {"day": "2026-03-12", "at": "16:00"}
     overlooking = [*TRACES, said("at 9 am I thought: visit tomorrow", "visit", day="2026-03-12")]
     assert not by_tool(learn_groundings(TOOLS, overlooking))["visit"]["at",].when_said
+
+
+@pytest.mark.parametrize(("asked", "repeats", "count"), [("open it", 1, 1), ("open it twice", 1, 2), ("open it", 2, 2)])
+def test_a_call_is_repeated_only_if_the_request_counts_it_or_a_trace_repeats_one(asked, repeats, count):
+    call = Call("open", {"path": "open it"})
+    groundings = by_tool(learn_groundings(TOOLS, [*TRACES, Trace("open it", (call,) * repeats)]))
+    resolver = Resolver({each.name: each for each in TOOLS}, groundings, Sources.of(Request(asked), datetime.now()))
+    assert len(resolver.resolve([call, call]).calls) == count
 
 
 def test_a_rare_optional_value_that_was_not_said_is_left_out():
@@ -303,6 +349,7 @@ def test_a_rebuild_that_keeps_the_weights_keeps_the_marks_whatever_the_new_trace
         (CLOCK, "2026-03-11 10:15:00", ""),
         ("It is 3:05 PM on Wednesday, 11 March 2026. The door is open.", "2026-03-11 15:05:00", "The door is open."),
         ("Current time: 2026-03-11T22:40:10Z\nRoom: den", "2026-03-11 22:40:10", "Room: den"),
+        ("今天是2026年3月11日 下午3:15", "2026-03-11 15:15:00", ""),
         ("Heute ist der 11.03.2026.", "2026-03-11 01:02:00", ""),
         ("The bus leaves at 12:30.", "2000-01-01 12:30:00", "The bus leaves at 12:30."),
         ("", "2000-01-01 01:02:00", ""),
