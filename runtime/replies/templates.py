@@ -91,11 +91,10 @@ def _check(node: nodes.Node) -> None:
 
 
 def _members(tree: nodes.Template) -> Iterator[tuple[str, str]]:
-    """Yields each variable with a key that is read of it, as in `names.to`."""
-    for node in tree.find_all((nodes.Getattr, nodes.Getitem)):
-        key = node.attr if isinstance(node, nodes.Getattr) else getattr(node.arg, "value", None)
-        if isinstance(node.node, nodes.Name) and isinstance(key, str):
-            yield node.node.name, key
+    """Returns each variable with a key that is read of it, as in `names.to`."""
+    read = [(node.node, node.attr) for node in tree.find_all(nodes.Getattr)]
+    read += [(node.node, node.arg.value) for node in tree.find_all(nodes.Getitem) if isinstance(node.arg, nodes.Const)]
+    return ((of.name, key) for of, key in read if isinstance(of, nodes.Name) and isinstance(key, str))
 
 
 def _bounded(parts: Iterable[str]) -> str:
