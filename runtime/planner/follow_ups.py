@@ -16,7 +16,7 @@ from agentx.runtime.planner.requests import PlanParams
 from agentx.runtime.planner.toolsets import Toolset
 from agentx.runtime.planner.unchecked_plan import UncheckedPlan
 from agentx.runtime.predictor.predictors import Predictors
-from agentx.runtime.replies.phrases import is_no, is_yes, without_hesitation
+from agentx.runtime.replies.phrases import is_hesitation, is_no, is_yes
 from agentx.runtime.replies.replies import Replies
 from agentx.runtime.replies.wording import QUESTION_MARKS
 from agentx.runtime.values.answers import Answer, read_answer
@@ -85,10 +85,9 @@ class FollowUps:
 
     def _completed(self, before: UncheckedPlan, request: Request, toolset: Toolset) -> UncheckedPlan | None:
         """Puts the request into the first gaps of the earlier one's plan. Returns None if it is no answer."""
-        if not (text := without_hesitation(request.text)):
-            return replace(before, unlisted=None)
-        resolver = self.input_processor.resolver(toolset, replace(request, text=text))
-        resolution = self._filled(before.resolution, resolver)
+        if is_hesitation(request.text):
+            return before
+        resolution = self._filled(before.resolution, self.input_processor.resolver(toolset, request))
         constraints = self.input_processor.constraints(toolset, request)
         return UncheckedPlan.of(resolution, before.decoded, constraints) if resolution else None
 

@@ -54,7 +54,7 @@ PHRASES = {
         thanks="(?:(?:great|perfect|nice|cool|good|many) )?(?:thanks|thank you|thx|cheers)"
         "(?: a lot| so much| very much| again)?(?: that's all| bye)?",
         greeting="(?:hi|hello|hey)(?: there)?|good morning|good afternoon|good evening",
-        hesitation="(?:(?:hang on|hold on|wait|give me) )?(?:a|one) (?:minute|moment|second|sec)|hang on|hold on|wait"
+        hesitation="(?:hang on|hold on|wait)(?: (?:a|one) (?:minute|second|sec))?|(?:a|one) moment"
         "|(?:i )?(?:don't|do not) know|dunno|no idea|(?:i'm )?not sure|let me (?:think|see|check)"
         "|what|pardon|hm+|uh|um",
     ),
@@ -66,7 +66,7 @@ PHRASES = {
         withdrawal="vergiss es|vergiss das|lass es|lass das|lass mal|egal|schon gut|abbrechen",
         thanks="(?:(?:super|prima|perfekt) )?(?:danke(?: schön| sehr| dir)?|dankeschön|(?:vielen|besten) dank)",
         greeting="hallo|servus|moin|guten morgen|guten tag|guten abend",
-        hesitation="(?:einen? )?(?:moment|augenblick|sekunde)(?: mal)?|warte(?: mal)?|(?:ich )?weiß (?:es )?nicht"
+        hesitation="(?:einen? )?(?:moment|augenblick)(?: mal)?|warte(?: mal)?|(?:ich )?weiß (?:es )?nicht"
         "|keine ahnung|was|wie|äh+m?",
     ),
     "zh": Phrases(
@@ -146,11 +146,9 @@ def is_no(text: str) -> bool:
     return any(phrases.is_no(text) or any(map(phrases.is_withdrawal, starts)) for phrases in PHRASES.values())
 
 
-def without_hesitation(text: str) -> str:
-    """Drops an answer's first clause if that only puts it off, as "one moment" and "I don't know" do."""
-    first, *rest = _CLAUSE_END.split(text, maxsplit=1)
-    hesitates = any(_is(each.hesitation, first, each.polite) for each in PHRASES.values())
-    return "".join(rest).strip() if hesitates else text
+def is_hesitation(text: str) -> bool:
+    """Says whether a text only puts an answer off, as "one moment" and "I don't know" do."""
+    return any(_is(each.hesitation, text, each.polite) for each in PHRASES.values())
 
 
 def words(text: str) -> list[str]:

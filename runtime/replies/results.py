@@ -14,7 +14,8 @@ _ERROR = re.compile(
     re.IGNORECASE,
 )
 _TROUBLE = re.compile(
-    r"fail|denied|refused|reject|invalid|unavailable|forbidden|unauthori|timed? ?out|offline|fehl|nicht|失败|无法|错误",
+    r"fail|denied|refused|reject|invalid|unavailable|forbidden|unauthori|timed? ?out|offline"
+    r"|\bfehl|nicht|失败|无法|错误",
     re.IGNORECASE,
 )
 _FINE = re.compile(r"(ok|okay|done|success|successful|succeeded|true|null|none|)[.!]?", re.IGNORECASE)

@@ -13,12 +13,8 @@ from agentx.runtime.values.readings import MARKED, is_within_bounds
 from agentx.runtime.values.resolution import Resolver
 from agentx.runtime.values.spans import FORMS, Span, items_of, quotations, shape_spans
 
-_NEGATION = re.compile(
-    r"(\b(not|except|any\w+ but|nicht|außer)\s+((the|on|at|in|for|am|um|im|für|d[aei]\w)\s+){0,2}"
-    r"|(不是|不要|除了)在?)\Z",
-    re.IGNORECASE,
-)
-_MAX_NEGATION = 40  # characters
+_CLAUSE = re.compile(r"(?:(?![,;.] |[\uff0c\u3002]|(?<!thing )(?<!where )\b(?:but|sondern|aber)\b).)+", re.IGNORECASE)
+_NEGATION = re.compile(r"(?<!why )\bnot\b|n['\u2019]t\b|\b(except|any\w+ but|nicht|außer)\b|不|除了", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -40,11 +36,10 @@ def read_answer(tool: str, gaps: Sequence[Gap], resolver: Resolver) -> Answer | 
         elif grounding.kind not in ("text", "any"):
             found[key] = _mentioned(grounding, resolver, used)
     found = {key: value for key, value in found.items() if value}
-    if not found and used:  # all that it names, it rules out
-        return Answer({}, list(gaps), 0)
-    if not found and len(free := [each for each in groundings.values() if each.kind == "text"]) == 1:
+    is_ruled_out = bool(used) and not found
+    if not (found or is_ruled_out) and len(free := [each for each in groundings.values() if each.kind == "text"]) == 1:
         found[free[0].path[0]] = _texts(free[0], resolver, used)
-    if not found:
+    if not (found or is_ruled_out):
         return None
     refused = {key: items[0] for key, items in found.items() if isinstance(items[0], Gap)}
     values = {key: each if is_array(resolver.tools[tool], key) else each[0] for key, each in found.items()}
@@ -99,7 +94,8 @@ def _mentioned(grounding: Grounding, resolver: Resolver, used: list[Span]) -> li
 
 
 def _is_negated(text: str, at: int) -> bool:
-    return bool(_NEGATION.search(text, max(0, at - _MAX_NEGATION), at))
+    """Says whether a place is in a clause that rules something out, as the first of "not today, tomorrow" does."""
+    return any(each.start() <= at < each.end() and _NEGATION.search(each[0]) for each in _CLAUSE.finditer(text))
 
 
 def _texts(grounding: Grounding, resolver: Resolver, used: list[Span]) -> list[Json]:

@@ -1,10 +1,15 @@
 """Joins calls that are meant as one, since a small model may repeat a call, or make one for each item of a list."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Sequence
+from itertools import groupby
 
-from agentx.artifacts.records import Call, Json
+from agentx.artifacts.records import Call
 from agentx.artifacts.references import dependencies
 from agentx.runtime.values.marks import ByTool
+from agentx.runtime.values.sources import Sources
+
+_AGAIN = re.compile(r"\b(again|twice|thrice|times|wieder|erneut)\b|\Bmal\b|[再次遍]", re.IGNORECASE)
 
 
 def split_list(first: Call, second: Call) -> str | None:
@@ -29,12 +34,15 @@ def joined_lists(calls: Sequence[Call], groundings: ByTool) -> Sequence[Call]:
     return calls if len(joined) == len(calls) or any(dependencies(calls)) else joined
 
 
-def without_repeats(calls: Sequence[Call], groundings: ByTool, said: Collection[Json]) -> Sequence[Call]:
-    """Keeps a call's repeats if their count is among the numbers that were `said`, as in "ring the bell twice"."""
-
-    def is_slip(call: Call) -> bool:
+def without_repeats(calls: Sequence[Call], groundings: ByTool, sources: Sources) -> Sequence[Call]:
+    """Makes one call of a run of equal ones, unless the request counts them, as "twice" and "two timers" do."""
+    said = [each.readings(sources.now).get("") for place, each in sources.mentions("number") if not place.text]
+    if any(dependencies(calls)) or _AGAIN.search(sources.texts[0]):
+        return calls
+    kept = []
+    for call, equal in groupby(calls):
+        count = len(list(equal))
+        is_counted = count in said and count not in call.arguments.values()
         is_once = any(each.is_once for each in groundings.get(call.name, {}).values())
-        return is_once and (calls.count(call) not in said or calls.count(call) in call.arguments.values())
-
-    kept = [call for at, call in enumerate(calls) if call not in calls[:at] or not is_slip(call)]
-    return calls if any(dependencies(calls)) else kept
+        kept += [call] * (1 if is_once and not is_counted else count)
+    return kept

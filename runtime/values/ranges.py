@@ -1,5 +1,6 @@
 """Finds a duration that is said by its ends, as the nights of "from Friday to Monday" are."""
 
+import re
 from datetime import date, datetime, time, timedelta
 
 from agentx.artifacts.bundle.manifest import Grounding
@@ -8,16 +9,21 @@ from agentx.runtime.values.mentions.mention import Mention
 from agentx.runtime.values.mentions.times import DAY
 from agentx.runtime.values.readings import is_within_bounds
 
+_LINK = re.compile(  # which stands before a range's end
+    r"(\b(to|till?|until|through|out|leaving|departing|bis)( on| at| zum)?|[-\u2013到至])\s*\Z", re.IGNORECASE
+)
+
 
 def range_length(evidence: Evidence, grounding: Grounding, values: Values) -> int | None:
-    """Returns a required duration if the request has just two dates, or two times, and the call takes the first."""
+    """Returns a required duration if the request has one range of dates or times, and the call takes its start."""
     sources = evidence.sources
     kind = "date" if grounding.unit >= DAY else "time"
     ends = [(place, mention) for place, mention in sources.mentions(kind) if not place.text]
     marks = texts_of([each for each in values if each[0] != grounding.path])
     marked = [place for mark in marks for place in sources.places(mark, grounding)]
     is_range = [any(map(place.overlaps, marked)) for place, _ in ends] == [True, False]
-    if not is_range or grounding.path[0] not in evidence.asked(grounding.tool) or all(e.is_weak for _, e in ends):
+    is_range = is_range and bool(_LINK.search(sources.texts[0], ends[0][0].end, ends[1][0].start))
+    if not is_range or grounding.path[0] not in evidence.asked(grounding.tool):
         return None
     spans = (_between_days if kind == "date" else _between_times)(ends[0][1], ends[1][1], sources.now)
     length = min((each.total_seconds() / grounding.unit for each in spans if each > timedelta(0)), default=0)

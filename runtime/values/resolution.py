@@ -26,10 +26,7 @@ SYNTHETIC_EMAIL = "me@example.com"
 class Resolver(Evidence):
     def resolve(self, calls: Sequence[Call], earlier: int = 0) -> Resolution:
         if len(calls) > 1 and not earlier:
-            numbers = [
-                each.readings(self.sources.now).get("") for at, each in self.sources.mentions("number") if not at.text
-            ]
-            calls = joined_lists(without_repeats(calls, self.groundings, numbers), self.groundings)
+            calls = joined_lists(without_repeats(calls, self.groundings, self.sources), self.groundings)
         if len(calls) == 1 and not earlier and (more := self.overlooked(calls[0])):
             calls = [Call(calls[0].name, calls[0].arguments | references.encode(more, 0))]
         resolved = [self._call(call, before) for before, call in enumerate(calls, earlier)]
@@ -40,7 +37,8 @@ class Resolver(Evidence):
 
         def is_lacking(at: int, tool: str, key: str) -> bool:
             own = self.groundings.get(tool, {}).get((key,)) if (at, key) in guessed else None
-            return bool(own and own.kind in ("text", "any") and key in self.asked(tool) and not self.listed(tool, key))
+            can_answer = own and (own.kind == "text" or (own.kind == "any" and choices_of(self.schema(own))))
+            return bool(can_answer and key in self.asked(tool) and not self.listed(tool, key))
 
         return [
             Call(

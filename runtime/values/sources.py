@@ -31,9 +31,9 @@ class Place(NamedTuple):
     def overlaps(self, other: "Place") -> bool:
         return self.text == other.text and self.start < other.end and other.start < self.end
 
-    def goes_on_past(self, other: "Place") -> bool:
-        """Says whether it has the other's words and more behind them, as "buy Christmas presents" has a date."""
-        return self.text == other.text and self.start <= other.start and other.end < self.end
+    def surrounds(self, other: "Place") -> bool:
+        """Says whether it has words on both sides of the other, as "buy Christmas presents" has of a date."""
+        return self.text == other.text and self.start < other.start and other.end < self.end
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Sources:
         for number in range(len(self.readable(in_context=in_context))):
             for mention in find_mentions(self.texts[number]):
                 place = Place(number, mention.start, mention.end)
-                if mention.kind in kinds and not any(each.goes_on_past(place) for each in self.taken):
+                if mention.kind in kinds and not any(each.surrounds(place) for each in self.taken):
                     yield place, mention
 
     @cached_property

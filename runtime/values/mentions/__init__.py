@@ -4,6 +4,7 @@ A lexicon translates the text into symbols (`tokens.py`), and rules that all lan
 then times and durations, then dates. A further language is a further lexicon.
 """
 
+import re
 from functools import lru_cache
 
 from agentx.runtime.values.mentions.chinese import CHINESE
@@ -17,6 +18,7 @@ from agentx.runtime.values.mentions.tokens import Language, Token
 
 MAX_CHARACTERS = 4000  # of a text, behind which nothing is found
 _LETTERS = 4  # that say about as much as one Chinese character
+_UMLAUT = re.compile(r"\A[ÄÖÜ]|\b[a-z]*[äöüß]")  # outside a name
 _CODES = {ENGLISH: "en", GERMAN: "de", CHINESE: "zh"}
 _FILLERS = {
     "a",
@@ -57,7 +59,7 @@ def find_mentions(text: str) -> tuple[Mention, ...]:
 
 def is_filler(text: str) -> bool:
     """Says whether some words could stand beside a date or a time without changing it."""
-    return any(all(each.symbol in _FILLERS for each in language.tokens(text)) for language in (ENGLISH, GERMAN))
+    return any(all(each.symbol in _FILLERS for each in language.tokens(text)) for language in _CODES)
 
 
 @lru_cache(maxsize=4096)
@@ -69,9 +71,13 @@ def language_of(text: str) -> str:
 def _translate(text: str) -> tuple[Language, list[Token]]:
     """Takes the language whose lexicon has the most of the text."""
     translations = [(language, language.tokens(text)) for language in (ENGLISH, GERMAN)]
-    language, tokens = max(translations, key=lambda each: _listed(each[1]) + (each[0] is GERMAN) * _umlauts(text))
-    han = sum("\u4e00" <= character <= "\u9fff" for character in text)
-    return (CHINESE, CHINESE.tokens(text)) if han and _listed(tokens) <= _LETTERS * han else (language, tokens)
+    bonus = {ENGLISH: 0, GERMAN: _LETTERS * bool(_UMLAUT.search(text))}
+    language, tokens = max(translations, key=lambda each: _listed(each[1]) + bonus[each[0]])
+    if not (han := sum(map(_is_han, text))):
+        return language, tokens
+    chinese = CHINESE.tokens(text)
+    is_name = _listed([each for each in chinese if _is_han(text[each.start])]) < 2 and _listed(tokens) > _LETTERS * han
+    return (language, tokens) if is_name else (CHINESE, chinese)
 
 
 def _listed(tokens: list[Token]) -> int:
@@ -79,8 +85,8 @@ def _listed(tokens: list[Token]) -> int:
     return sum({each.start: each.end - each.start for each in tokens if each.is_listed}.values())
 
 
-def _umlauts(text: str) -> int:
-    return sum(map(text.lower().count, "äöüß"))
+def _is_han(character: str) -> bool:
+    return "\u4e00" <= character <= "\u9fff"
 
 
 def _within(mention: Mention, others: list[Mention]) -> bool:

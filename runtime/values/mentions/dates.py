@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from fractions import Fraction
+from typing import cast
 
 from agentx.runtime.values.mentions.mention import Mention, Reader, Readings, fixed
 from agentx.runtime.values.mentions.times import DAY, Length
@@ -12,6 +13,7 @@ from agentx.runtime.values.mentions.tokens import Match, Rule, Token, rewrite
 
 _WEEK = 7 * DAY
 _RECENT = 31  # days, within which a day of the year that has passed is more likely meant than the one to come
+_MAX_ACROSS = 10  # days of a range that reaches into another month without naming it
 _NO_LENGTH = Length(Fraction(0), Fraction(0))
 _YEARS = range(1900, 2200)
 _MONTH = "(?:(?P<month>month) | the? (?P<shift>shift)? (?P<months>months))"
@@ -27,9 +29,9 @@ def date_mentions(tokens: Sequence[Token]) -> Iterator[Mention]:
     symbols = ["until" if each.symbol in ("to", "and") else each.symbol for each in tokens]
     for at, token in enumerate(tokens):
         if token.symbol == "weak_date" and symbols[max(0, at - 2) : at] == ["date", "until"]:
-            yield Mention("date", token.start, token.end, _end_of_range(tokens[at - 2].value, token.value))
+            yield Mention("date", token.start, token.end, _in_range(token.value, tokens[at - 2].value, "ahead"))
         elif token.symbol == "weak_date" and symbols[at + 1 : at + 3] == ["until", "date"]:
-            yield Mention("date", token.start, token.end, _start_of_range(token.value, tokens[at + 2].value))
+            yield Mention("date", token.start, token.end, _in_range(token.value, tokens[at + 2].value, "back"))
         elif token.symbol in ("date", "weak_date"):
             yield Mention("date", token.start, token.end, token.value, is_weak=token.symbol == "weak_date")
         elif token.symbol == "moment":
@@ -37,20 +39,23 @@ def date_mentions(tokens: Sequence[Token]) -> Iterator[Mention]:
             yield Mention("time", token.start, token.end, _mapped(token.value, datetime.time))
 
 
-def _end_of_range(start: Reader, day: Reader) -> Reader:
-    """Reads the "5th" of "December 3rd to 5th"."""
-    return lambda now: _beside(start(now), day, "ahead")
+def _in_range(day: Reader, other: Reader, side: str) -> Reader:
+    """Reads a day by the month of a range's other end, as in "May 3rd to 5th" and "the 28th to the 2nd of May"."""
 
+    def beside(end: date) -> date:
+        near = day(datetime.combine(end, time.min)).get(side)
+        in_month = next(iter(day(datetime(end.year, end.month, 1)).values()), None)
+        if not (found := near if near and abs((near - end).days) <= _MAX_ACROSS else in_month):
+            raise ValueError("no such day")
+        if side == "back" and found > end:
+            raise ValueError("no range")
+        return cast(date, found)
 
-def _start_of_range(day: Reader, end: Reader) -> Reader:
-    """Reads the "3rd" of "the 3rd to the 5th of December"."""
-    return lambda now: _beside(end(now), day, "back")
+    def read(now: datetime) -> Readings:
+        ends, later = ({(at.month, at.day) for at in other(now + timedelta(days)).values()} for days in (0, 40))
+        return _mapped(other, beside)(now) if ends and ends == later else day(now)  # or else it names no month
 
-
-def _beside(others: Readings, day: Reader, side: str) -> Readings:
-    """Reads a day from each reading of the range's other end."""
-    found = {name: day(datetime.combine(other, time.min)) for name, other in others.items()}
-    return {name: each.get(side) or next(iter(each.values())) for name, each in found.items() if each}
+    return read
 
 
 def _mapped(reader: Reader, change: Callable[..., object]) -> Reader:
@@ -100,6 +105,11 @@ def _day_of_month(match: Match) -> Token | None:
         return _nearest(now.date(), lambda step: _month_start(now, step).replace(day=int(day)), 3, 0)
 
     return match.token("date" if match.all("month") or match.all("months") else "weak_date", read)
+
+
+def _behind_dash(match: Match) -> Token | None:
+    """Reads the "5" of "May 3-5"."""
+    return _day_of_month(match) if match.before and match.before.digits else None
 
 
 def _in_figures(match: Match) -> Token:
@@ -285,8 +295,8 @@ _RULES: list[Rule] = [
     ("the? (?P<day>ordinal) (?P<shift>shift) (?P<months>months)", _day_of_month),
     ("(?P<shift>shift) (?P<months>months) (?:on|of)? the? (?P<day>ordinal)", _day_of_month),
     ("the? (?P<day>ordinal) (?!weekday)", _day_of_month),
-    ("(?<=on) (?P<day>number) stop", _day_of_month),
-    ("(?<=date until) (?P<day>number) (?!counted|money)", _day_of_month),
+    ("(?<=on|until) (?P<day>number) stop", _day_of_month),
+    ("(?<=date until) (?P<day>number) (?!counted|money)", _behind_dash),
     ("(?P<years>shift months) (?:on|of)? (?P<holiday>holiday)", _holiday),
     ("(?P<holiday>holiday) (?P<years>shift months)", _holiday),
     ("(?P<holiday>holiday) (?P<year>year)?", _holiday),

@@ -47,7 +47,7 @@ ENGLISH = Language(
             "fraction=1/4": "quarter, quarters",
             "and a fraction=1/2": "\u00bd",
             "minus": "negative",
-            "below_zero": "below zero",
+            "below_zero": "below zero, degrees below zero",
             "more": "more, extra, additional, further, whole, full",
             "counted": "people, persons, guests, adults, children, kids",
             "money": "$, \u20ac, \u00a3, dollar, dollars, us dollars, bucks, euro, euros, pound, pounds, quid, francs",
@@ -94,13 +94,13 @@ ENGLISH = Language(
             "holiday=1226": "boxing day",
             "holiday=1231": "new year's eve, new years eve",
             "vague": "weekend, easter, thanksgiving, good friday, black friday, following, someday, sometime, "
-            "the week of, second to last, next to last, second last, weekdays, weekends, daily, weekly",
+            "the week of, second to last, next to last, second last, weekdays, weekends",
             "to": "til, till",
             "until": "until, through",
             "from": "between",
             "every": "each, every other",
             "other": "about, around, by, due, for, is, it, me, my, please, set, what, with, you, i am, "
-            "good morning, good evening, good night",
+            "good morning, good evening, good night, one moment",
         }
     )
 )

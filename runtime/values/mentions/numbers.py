@@ -10,7 +10,7 @@ from agentx.runtime.values.mentions.tokens import Match, Rule, Token, matches, r
 _MAX_PARTS = 12  # of a number that is said in groups, as a phone number is
 _HALF = Fraction(1, 2)
 _MYRIAD = 10_000
-_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
+_DECIMAL = re.compile(r"[0-9]+,[0-9]{1,2}")
 _WITH_COMMA = "(?<!number comma) number comma number (?!comma number)"
 
 
@@ -76,10 +76,8 @@ def _continues(before: Token, token: Token, last: Fraction, scale: Fraction | No
 
 def _decimal(match: Match) -> Token | None:
     places = match.all("places")
-    if any(each.value.denominator > 1 for each in places):
-        return None
     digits = "".join(each.digits or str(each.value) for each in places)
-    return match.token("number", match.get("whole", 0) + Fraction(f"0.{digits}"))
+    return match.token("number", match.get("whole", 0) + Fraction(f"0.{digits}")) if digits.isdecimal() else None
 
 
 def _point(match: Match) -> Token | None:
@@ -89,28 +87,17 @@ def _point(match: Match) -> Token | None:
     return match.token("point", None) if is_decimal and match.get("scale", _MYRIAD) >= _MYRIAD else None
 
 
-def _places(match: Match) -> Token:
+def _places(match: Match) -> Token | None:
     """Keeps the "five" of "one point five million" from joining the scale."""
     digits = "".join(each.digits or str(each.value) for each in match.tokens)
-    return match.token("places", Fraction(0))._replace(digits=digits)
+    return match.token("places", Fraction(0))._replace(digits=digits) if digits.isdecimal() else None
 
 
 def _with_comma(match: Match) -> Token | None:
     """Reads the decimal comma of "21,5", which English texts have too."""
     whole, _, part = match.tokens
-    is_decimal = match.has_no_space and whole.digits.isdecimal() and part.digits.isdecimal() and len(part.digits) < 3
+    is_decimal = match.has_no_space and _DECIMAL.fullmatch("".join(each.digits for each in match.tokens))
     return match.token("number", Fraction(f"{whole.digits}.{part.digits}")) if is_decimal else None
-
-
-def _thousands_of_money(match: Match) -> Token | None:
-    """Reads "1.200 Euro" in a text that is too short to show that it is German."""
-    [token] = match.tokens
-    return token._replace(value=Fraction(token.digits.replace(".", ""))) if _THOUSANDS.fullmatch(token.digits) else None
-
-
-def _zero(match: Match) -> Token | None:
-    """Reads the "oh" of "three oh five" and "oh eight hundred", and not that of "oh, about twenty"."""
-    return match.token("number", Fraction(0)) if match.get("next", 0) < 10 else None
 
 
 def _slashed_part(match: Match) -> Token | None:
@@ -123,7 +110,7 @@ def _slashed_part(match: Match) -> Token | None:
 _AMBIGUOUS: list[Rule] = [
     ("(?<=number|a) second", lambda match: match.token("unit", Fraction(1))),
     ("second", lambda match: match.token("ordinal", Fraction(2))),
-    ("(?<=number|point|oh) oh | oh (?=oh|point|(?P<next>number))", _zero),
+    ("(?<=number|point|oh) oh | oh (?=oh|point)", lambda match: match.token("number", Fraction(0))),
     ("oh", lambda match: match.token("other", None)),
     (
         "(?<=number|scale) oclock_or_point "
@@ -132,9 +119,11 @@ _AMBIGUOUS: list[Rule] = [
     ),
     ("(?<=point) number{1,12} (?=scale)", _places),
     (f"{_WITH_COMMA} (?=unit|money) | (?<=money) {_WITH_COMMA}", _with_comma),
-    ("number (?=money)", _thousands_of_money),
-    ("(?<!number|scale) nights (?=number)", lambda match: match.token("daytime", Fraction(17))),  # Chinese has one word
     ("oclock_or_point", lambda match: match.token("oclock", None)),
+    (  # since Chinese has one word for both
+        "(?<!number|scale) nights (?=clock | (?:number|scale)+ oclock)",
+        lambda match: match.token("daytime", Fraction(17)),
+    ),
     ("number month_mark", lambda match: match.token("month", match.tokens[0].value)),
 ]
 _RULES: list[Rule] = [
@@ -154,7 +143,7 @@ _RULES: list[Rule] = [
         lambda match: match.token("number", match.get("count", 1) * match.get("scale")),
     ),
     ("minus money? (?P<size>number)", lambda match: match.token("number", -match.get("size"))),
-    ("(?P<size>number) word? below_zero", lambda match: match.token("number", -match.get("size"))),
+    ("(?P<size>number) below_zero", lambda match: match.token("number", -abs(match.get("size")))),
     ("more (?P<unit>unit|months|nights)", lambda match: match.token(match.tokens[1].symbol, match.get("unit"))),
     ("nth (?P<place>number)", lambda match: match.token("ordinal", match.get("place"))),
     ("(?P<place>number) th", lambda match: match.token("ordinal", match.get("place"))),

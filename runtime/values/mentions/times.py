@@ -13,7 +13,8 @@ NEXT_DAY = "next day"  # the reading of a time such as "tonight at 1"
 _NEAR = 2  # tokens
 _NIGHT = 17  # the value of that daytime
 _DAWN = 5  # o'clock. An earlier time of "tonight" is on the next day
-_BEFORE_DAYTIME = ("day", "weekday", "shift", "ordinal")  # as in "Friday evening"
+_WORKDAY = 8  # o'clock, from which a range of the morning may reach past noon
+_DAYS = ("day", "weekday")
 _ROUND_MINUTES = (5, 10, 20, 25)  # that people say before "past" and "to" without a unit
 _OF_DAY = "(?:(?:(?:in the|at) (?=daytime))? (?P<period>period|(?<=the|at) daytime))"
 _PERIOD = f"{_OF_DAY}?"
@@ -62,8 +63,12 @@ def _with_point(match: Match) -> Token | None:
     is_marked = match.all("mark") or match.all("period")
     if not (point and hour.isdecimal() and minute.isdecimal() and len(minute) == 2):
         return None
-    is_dotted = bool(match.all("stop")) and 0 < int(minute) <= 12 and (int(hour) > 12 or match.all("next"))
-    is_date = match.follows("on") or match.follows("the") or (is_dotted and not match.follows("at"))  # as "24.12." is
+    is_dotted = (
+        bool(match.all("stop"))
+        and 0 < int(minute) <= 12
+        and (match.all("next") or not match.before or match.follows("until"))
+    )
+    is_date = any(map(match.follows, ("on", "the"))) or (is_dotted and not match.follows("at"))  # as "24.12." is
     return _clock(match, int(hour), int(minute), is_weak=not is_marked) if is_marked or not is_date else None
 
 
@@ -76,7 +81,8 @@ def _around_hour(match: Match) -> Token | None:
     is_before = bool(match.all("before"))
     # "10 to 11" and "for 4 after 7" are seldom one time.
     is_weak = bool(match.all("minutes")) and not (has_unit or match.all("past") or match.all("half"))
-    is_range = match.tokens[0].digits and minutes <= 12 and not match.follows("at")
+    is_clock = match.follows("at") or (match.follows("other") and is_before and minutes > 12 >= match.get("hour"))
+    is_range = match.tokens[0].digits and not is_clock
     if is_weak and (minutes not in _ROUND_MINUTES or is_range):
         return None
     minutes = (-minutes if is_before else minutes) - 30 * bool(match.all("half"))
@@ -88,6 +94,8 @@ def _behind_hour(match: Match) -> Token | None:
     minutes = match.get("minutes") or match.get("count", 1) * match.get("part", 0) * 60
     if match.all("minutes") and len(match.all("minutes")[0].digits) == 1 and not match.all("unit"):
         return None  # as in "8 Uhr 2 Personen"
+    if match.all("counted") and minutes % 15:
+        return None
     hour = 1 if match.get("hour") is None else match.get("hour")
     return _clock(match, hour, -minutes if match.all("before") else minutes) if match.get("unit", 60) == 60 else None
 
@@ -124,7 +132,9 @@ def _with_minutes(match: Match) -> Token | None:
     """Reads "an hour twenty", "1h30" and "two minutes thirty"."""
     seconds = match.get("hours").seconds
     minutes = match.get("minutes")
-    is_round = minutes in (15, 30, 45) or (minutes in range(10, 60, 5) and not match.tokens[-1].digits)
+    is_round = minutes in (15, 30, 45) or (
+        minutes in range(10, 60, 5) and not (match.tokens[-1].digits or match.all("word"))
+    )
     if 0 < seconds < 600 and not seconds % 60 and is_round:
         return match.token("length", Length(seconds + minutes, Fraction(0)))
     is_minutes = 0 < seconds < DAY and not seconds % 3600 and 5 <= minutes < 60
@@ -132,24 +142,27 @@ def _with_minutes(match: Match) -> Token | None:
 
 
 def _one_night(match: Match) -> Token | None:
-    is_one = match.get("count", 1) == 1 and match.get("night") in (_NIGHT, None) and not match.follows("at")
+    is_one = match.get("count") == 1 and match.get("night") == _NIGHT and not match.follows("at")
     return match.token("stay", Length(Fraction(DAY), Fraction(0))) if is_one else None
 
 
 _HOUR = "(?P<half>half_to)? (?P<hour>number|named_hour) (?P<mark>oclock)?"
-_MINUTES = "(?:(?:a|(?P<count>number))? (?P<part>fraction) | (?P<minutes>number) (?!counted|nights) (?P<unit>unit)?)"
+_MINUTES = "(?:(?:a|(?P<count>number))? (?P<part>fraction) | (?P<minutes>number) (?!nights) (?P<unit>unit)?)"
 _SIDE = "(?:(?P<past>past)|after|(?P<before>to|before))"
 _MORE = "(?:(?:and (?:a|(?P<times>number)))? (?P<more>fraction))"
 _SUM: Rule = ("(?P<first>length) (?:comma|and)? (?P<second>length)", _sum)
-_COUNTS = "unit|money|counted|nights"  # behind a number that is no part of a time
+_COUNTS = "unit|money|nights"  # behind a number that is no part of a time
 _RULES: list[Rule] = [
     (f"(?P<clock>clock) oclock? {_PERIOD}", _in_figures),
-    (f"number (?P<mark>oclock)? (?!{_COUNTS}) {_PERIOD} (?=(?P<stop>stop) (?P<next>.)?|)", _with_point),
+    (
+        f"number (?P<mark>oclock)? (?!{_COUNTS}) {_PERIOD} (?=(?P<stop>stop) (?P<next>at|until|number|time)?|)",
+        _with_point,
+    ),
     (f"(?<!from) {_MINUTES} {_SIDE} {_HOUR} (?!{_COUNTS}) {_PERIOD}", _around_hour),
     (f"(?P<before>short) {_MINUTES} {_HOUR}", _around_hour),
     (f"half_to (?P<hour>number) oclock? {_PERIOD}", lambda match: _clock(match, match.get("hour"), -30)),
     ("(?<=oclock) number number", lambda match: None if match.tokens[0].value else match.tokens[1]),
-    (f"(?P<hour>number|a) oclock (?P<before>short)? {_MINUTES} {_PERIOD}", _behind_hour),
+    (f"(?P<hour>number|a) oclock (?P<before>short)? {_MINUTES} {_PERIOD} (?=(?P<counted>counted)|)", _behind_hour),
     (f"(?P<hour>number|a) oclock {_PERIOD}", _behind_hour),
     (f"(?P<hour>number) (?P<minutes>number number) (?!{_COUNTS}) {_PERIOD}", _in_groups),
     (f"(?<!month) (?P<hour>number) (?P<minutes>number) (?!{_COUNTS}|number) {_PERIOD}", _in_groups),
@@ -161,9 +174,9 @@ _RULES: list[Rule] = [
     ("(?P<unit>unit) and a (?P<more>fraction)", _length),
     _SUM,
     _SUM,
-    ("(?P<hours>length) (?P<minutes>number) (?!money|month|counted|nights)", _with_minutes),
+    ("(?P<hours>length) (?P<minutes>number) (?!money|month|counted|nights) (?=(?P<word>word)|)", _with_minutes),
     ("(?P<count>number) nights", lambda match: match.token("stay", Length(match.get("count") * DAY, Fraction(0)))),
-    ("(?:a|(?P<count>number)) (?P<night>daytime|nights)", _one_night),
+    ("(?P<count>number) (?P<night>daytime)", _one_night),
 ]
 
 
@@ -172,7 +185,8 @@ def time_mentions(tokens: Sequence[Token]) -> Iterator[Mention]:
     symbols = [token.symbol for token in tokens]
     periods = [at for at, symbol in enumerate(symbols) if symbol in ("period", "daytime")]
     for at, token in enumerate(tokens):
-        if token.symbol == "number" and token.value in range(25) and symbols[at + 1 : at + 2] != ["counted"]:
+        is_count = symbols[at + 1 : at + 2] == ["counted"] and symbols[at - 1 : at] != ["at"]
+        if token.symbol == "number" and token.value in range(25) and not is_count:
             clock = Clock(int(token.value), 0, not 0 < token.value <= 12, None, is_weak=True)
         elif token.symbol == "time":
             clock = token.value
@@ -192,9 +206,8 @@ def time_mentions(tokens: Sequence[Token]) -> Iterator[Mention]:
 def _bears_on(tokens: Sequence[Token], period: int, hour: int) -> bool:
     """Says whether a word such as "tonight" is near a time or in its clause. That of "the morning report" is not."""
     between = tokens[min(period, hour) + 1 : max(period, hour)]
-    before = [each.symbol for each in tokens[max(0, period - 2) : period]]
-    is_far_behind = period > hour + _NEAR and tokens[period].symbol == "daytime"
-    if is_far_behind and before[-1] not in _BEFORE_DAYTIME and before != ["in", "the"]:
+    around = [each.symbol for each in tokens[max(0, period - 2) : period + 2]]
+    if period > hour + _NEAR and around == ["word", "the", "daytime", "word"]:
         return False
     return len(between) <= _NEAR or not any(each.symbol in ("comma", "stop") for each in between)
 
@@ -203,19 +216,25 @@ def _in_period(clock: Clock, tokens: Sequence[Token], at: int, periods: Sequence
     """Gives a time the nearest of the `periods` that bear on it."""
     if clock.period is None and periods:
         first = int(tokens[min(periods, key=lambda place: abs(place - at + 0.5))].value)
-        start, link = tokens[at - 2 : at] if at > 1 else (None, None)
-        if not first and start and link and link.symbol in ("to", "until") and start.symbol in ("number", "time"):
-            begins = start.value.hour if isinstance(start.value, Clock) else start.value or 0
-            first = 12 * (clock.hour % 12 < begins % 12)  # as in "the morning from 9 to 1"
-        clock = clock._replace(period=first)
-    is_at_night = any(tokens[place].value > 12 and tokens[place - 1].symbol in _BEFORE_DAYTIME for place in periods)
-    if (
-        is_at_night
-        and (clock.period == 0 or clock.is_definite)
-        and clock.hour % (24 if clock.is_definite else 12) < _DAWN
-    ):
+        start = _other_end(tokens[max(0, at - 2) : at][::-1])
+        is_past_noon = not first and start and start.hour >= _WORKDAY and clock.hour % 12 < _DAWN - 1
+        clock = clock._replace(period=12 if is_past_noon else first)  # as in "the morning from 9 to 1"
+    elif clock.period is None and (end := _other_end(tokens[at + 1 : at + 3])) and end.period == 12:
+        clock = clock._replace(period=12 * (clock.hour % 12 <= end.hour % 12))  # as in "7 to 9pm"
+    is_at_night = any(tokens[place].value > 12 and tokens[place - 1].symbol in _DAYS for place in periods)
+    is_early = clock.hour < _DAWN if clock.is_definite else clock.period == 0 and clock.hour % 12 < _DAWN
+    if is_at_night and is_early and sum(each.symbol in _DAYS for each in tokens) == 1:
         return clock._replace(hour=24 + clock.hour % 12, is_definite=True)
     return clock
+
+
+def _other_end(beside: Sequence[Token]) -> Clock | None:
+    """Returns the time of two tokens beside a time, if those make it one end of a range."""
+    if len(beside) < 2 or beside[0].symbol not in ("to", "until"):
+        return None
+    if beside[1].symbol == "number" and beside[1].value in range(13):
+        return Clock(int(beside[1].value), 0, is_definite=False, period=None, is_weak=True)
+    return beside[1].value if beside[1].symbol == "time" else None
 
 
 def duration_mentions(tokens: Sequence[Token]) -> Iterator[Mention]:

@@ -151,15 +151,15 @@ class Match:
         return self._text[self.first : self._found.end()]
 
     def follows(self, symbol: str) -> bool:
-        return self.first > 0 and self._text[self.first - 1].symbol == symbol
+        return bool(self.before and self.before.symbol == symbol)
 
     @property
     def has_no_space(self) -> bool:
         return all(first.end == second.start for first, second in pairwise(self.tokens))
 
     @property
-    def ends_text(self) -> bool:
-        return self._found.end() == len(self._text)
+    def before(self) -> Token | None:
+        return self._text[self.first - 1] if self.first else None
 
     def all(self, name: str) -> Sequence[Token]:
         """Returns the tokens of a named group, or none where the pattern or the match lacks it."""

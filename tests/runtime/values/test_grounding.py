@@ -183,6 +183,9 @@ def test_a_value_that_the_model_works_out_from_the_clock_keeps_the_clock_in_the_
         ('a 27" monitor and a 32" tv', "open", ["monitor"], ["monitor"]),
         ("meet in two hours", "meet", ["two hours"], ["2026-03-11T12:15:00"]),
         ("übermorgen um halb vier", "visit", ["übermorgen", "halb vier"], ["2026-03-13", "15:30"]),
+        ("明天晚上十点", "visit", ["明天", "晚上十点"], ["2026-03-12", "22:00"]),
+        ("tonight at 1am", "meet", ["1am"], ["2026-03-12T01:00:00"]),
+        ("from tonight until 4am tomorrow", "meet", ["4am tomorrow"], ["2026-03-12T04:00:00"]),
         ("下周二下午三点半", "visit", ["下周二", "三点半"], ["2026-03-17", "15:30"]),
         ("a timer for an hour and a half", "timer", ["an hour"], [90]),
         ("15", "timer", ["15"], [15]),
@@ -201,7 +204,7 @@ def test_words_become_the_value_in_the_arguments_format_and_unit(asked, name, ma
 def test_a_date_inside_a_calls_text_is_not_the_day_of_its_time():
     asked = "remind me at 5pm to buy Christmas presents"
     assert resolved(asked, "remind", text="buy Christmas presents", when="5pm")["when"] == "2026-03-11T17:00:00"
-    assert resolved("at 5pm: gym tomorrow", "remind", text="gym tomorrow", when="5pm")["when"] == "2026-03-12T17:00:00"
+    assert resolved("tomorrow's gym, 5pm", "remind", text="tomorrow's gym", when="5pm")["when"] == "2026-03-12T17:00:00"
 
 
 def test_a_text_that_only_repeats_the_calls_time_is_a_gap():
@@ -219,6 +222,11 @@ def test_a_text_that_only_repeats_the_calls_time_is_a_gap():
 )
 def test_a_required_duration_may_be_said_by_its_ends_or_in_another_unit(asked, name, marks, length):
     assert list(resolved(asked, name, **marks).values())[1] == length
+
+
+@pytest.mark.parametrize("asked", ["block 2pm in room 5", "block 2pm or 4pm"])
+def test_two_times_without_a_link_are_no_range(asked):
+    assert resolution(asked, "block", start="2pm", minutes=None).missing == Missing("block", ("minutes",))
 
 
 def test_an_argument_whose_dates_had_all_passed_reads_a_weekday_as_the_last_one():

@@ -127,6 +127,7 @@ DATES = """
     am 3. Okt. 2027 = 2027-10-03
     Urlaub bis 24.12. = 2026-12-24
     für 12.10. um 14 Uhr = 2026-10-12
+    tomorrow's daily standup = 2026-03-12
     7 nights from Friday = 2026-03-13
     call 王伟 tomorrow at 3pm = 2026-03-12
 """
@@ -193,6 +194,15 @@ TIMES = """
     am frühen Morgen um 5 = 05:00:00
     今晚两点 = 02:00:00
     晚8点 = 20:00:00
+    设一个晚上十点的闹钟 = 22:00:00
+    每晚十点关灯 = 22:00:00
+    最晚10点 = 10:00:00 22:00:00
+    at 9 to take my pills at night = 21:00:00
+    at 5:30 for my morning flight = 05:30:00
+    Wake Jürgen 6am = 06:00:00
+    um 15 Uhr 30 Kinder abholen = 15:30:00
+    an alarm for 18.05. = 18:05:00
+    oh seven thirty = 07:30:00 19:30:00
     oh, at seven = 07:00:00 19:00:00
 """
 DURATIONS = """
@@ -238,6 +248,8 @@ DURATIONS = """
     1,5 h = 5400
     four nights = 345600
     just one night = 86400
+    烤箱180度半小时 = 1800
+    调到26\uff0c2小时后关 = 7200
     住两晚 = 172800
 """
 NUMBERS = """
@@ -294,7 +306,10 @@ NUMBERS = """
     five degrees below zero = -5
     paid 48,60 € = 48.6
     Heizung 21,5 = 21.5
-    1.200 Euro an Anna = 1200
+    Überweise 1.200 Euro an Anna = 1200
+    fuel at 1.799 euros = 1.799
+    Pay Müller $1,500 = 1500
+    auf 18 Grad unter null = -18
     oh, about twenty = 20
 """
 
@@ -347,6 +362,7 @@ def test_a_number_is_read_exactly(text, numbers):
         "二〇二七年五月三日",
         "腊月二十三号",
         "two days later",
+        "from the 14th to May 2nd",
         "a week tomorrow",
         "every day at 7",
         "montags um 7",
@@ -366,6 +382,13 @@ def test_a_time_that_is_not_understood_in_whole_has_no_reading(text):
     [
         ("from the 3rd to the 5th of May", "date", "2026-05-03 2026-05-05"),
         ("vom 28. bis 2. Mai", "date", "2026-04-28 2026-05-02"),
+        ("vom 3. bis zum 5. Mai", "date", "2026-05-03 2026-05-05"),
+        ("from May 1st to the 25th", "date", "2026-05-01 2026-05-25"),
+        ("from March 20th to the 18th", "date", "2026-03-20 2026-03-18"),
+        ("from the 20th to Friday", "date", "2026-03-20 2026-03-13"),
+        ("from 7 to 9pm", "time", "19:00:00 21:00:00"),
+        ("from 11 to 2pm", "time", "11:00:00 14:00:00"),
+        ("my morning alarm from 7 to 6:30", "time", "07:00:00 06:30:00"),
         ("May 3-5", "date", "2026-05-03 2026-05-05"),
         ("between March 3rd and 8th", "date", "2026-03-03 2026-03-08"),
         ("tomorrow morning from 9 to 1", "time", "09:00:00 13:00:00"),
@@ -391,6 +414,7 @@ def test_any_run_of_the_lexicons_words_gives_mentions_inside_the_text():
     draw = random.Random(0)
     words = " ".join(text for table in (DATES, TIMES, DURATIONS, NUMBERS) for text, _ in cases(table)).split()
     words += ["0", "00", "99:99", "0/0", "9" * 60, ".", ",", "-", "İ", "\u017f", "13月", "9999-99-99", "0.0.00"]
+    words += ["point", "1.5", "1,500", "million"]
     for _ in range(3000):
         text = draw.choice([" ", " ", ""]).join(draw.choices(words, k=draw.randint(1, 7)))
         for mention in find_mentions(text):
