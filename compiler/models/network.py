@@ -39,8 +39,9 @@ def load_network(checkpoint: Checkpoint, shipped: Path, dtype: torch.dtype) -> P
         except (LookupError, ValueError) as error:
             raise InputError(f"{shipped}: damaged, or not converted from {checkpoint.folder}: {error}") from None
         try:
+            # transformers would otherwise fetch kernels from the Hub, and run them in place of some layers.
             network, report = _library.MODEL_FOR_CAUSAL_LM_MAPPING[type(config)].from_pretrained(
-                None, config=config, state_dict=weights, dtype=dtype, output_loading_info=True
+                None, config=config, state_dict=weights, dtype=dtype, use_kernels=False, output_loading_info=True
             )
         except (ImportError, LookupError, RuntimeError, TypeError, ValueError) as error:
             raise _unusable(checkpoint, _one_line(error)) from None
