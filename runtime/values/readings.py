@@ -51,7 +51,7 @@ def is_within_bounds(number: float, schema: Schema) -> bool:
 def _candidate(grounding: Grounding, schema: Schema, place: Place, mention: Mention, now: datetime) -> Candidate:
     readings = mention.readings(now)
     if mention.kind in ("date", "time"):
-        texts = {name: _written(each, grounding.form, now) for name, each in readings.items()}
+        texts = {name: written(each, grounding.form, now) for name, each in readings.items()}
         name = _likeliest_time(readings, grounding) if mention.kind == "time" else _preferred(readings, grounding)
         return Candidate(place, texts, texts.get(name), mention.is_weak)
     unit = Fraction(str(grounding.unit)) if mention.kind == "duration" else 1
@@ -81,7 +81,7 @@ def _likeliest_time(readings: Readings, grounding: Grounding, after: time = time
     return max(readings, key=lambda name: (readings[name] >= after, like[name], (name == "am") == is_morning))
 
 
-def _written(value: date | time, form: str, now: datetime) -> str:
+def written(value: date | time, form: str, now: datetime) -> str:
     if not isinstance(value, datetime):
         value = datetime.combine(now, value) if isinstance(value, time) else datetime.combine(value, time.min)
     if "%z" in form:  # in the zone of `now` or else the device's, with the colon that Python 3.11 has no code for
@@ -109,13 +109,13 @@ def _moments(grounding: Grounding, sources: Sources) -> Iterator[Candidate]:
         if dated and _gap(place, dated[0]) <= (_ADJACENT_WEAK if mention.is_weak else _ADJACENT):
             joined.add(dated[0])
             place = Place(place.text, min(place.start, dated[0].start), max(place.end, dated[0].end))
-        values = {name: _written(each, grounding.form, now) for name, each in moments.items()}
+        values = {name: written(each, grounding.form, now) for name, each in moments.items()}
         yield Candidate(place, values, values.get(f"{day} {clock}".strip()), mention.is_weak)
     # A date alone is understood only where the traces show it to mean midnight.
     for place, mention in (each for each in dates if each[0] not in joined):
         days = mention.readings(now)
         values = (
-            {"?midnight": _written(days[day], grounding.form, now)}
+            {"?midnight": written(days[day], grounding.form, now)}
             if (day := _preferred(days, grounding)) in days
             else {}
         )

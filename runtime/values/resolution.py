@@ -12,6 +12,7 @@ from agentx.runtime.values.copying import copied_text, is_placeholder
 from agentx.runtime.values.evidence import Evidence, Values, texts_of
 from agentx.runtime.values.gaps import Gap, Resolution
 from agentx.runtime.values.lists import joined_lists, without_repeats
+from agentx.runtime.values.ranges import range_ends
 from agentx.runtime.values.readings import MARKED
 from agentx.runtime.values.resolved_marks import resolved_mark
 from agentx.runtime.values.resolved_numbers import resolved_number
@@ -83,6 +84,7 @@ class Resolver(Evidence):
             return DROPPED
 
         kept = {key: value for key, value in map_values(arguments, resolved).items() if key not in gaps}
+        kept |= range_ends(self, call.name, values, kept)
         return Call(call.name, references.encode(kept, earlier)), tuple(gaps.values())
 
     def _value(self, tool: str, path: Path, value: Json, values: Values) -> Json:

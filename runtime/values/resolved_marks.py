@@ -1,5 +1,6 @@
 """Turns the words that a plan marks into a date, a time or a duration."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -7,6 +8,7 @@ from datetime import datetime
 
 from agentx.artifacts.bundle.manifest import Grounding
 from agentx.artifacts.records import Json
+from agentx.runtime.values.choices import name_words
 from agentx.runtime.values.evidence import Evidence, Values, texts_of
 from agentx.runtime.values.gaps import Gap
 from agentx.runtime.values.mentions import is_filler
@@ -16,6 +18,8 @@ from agentx.runtime.values.sources import Place, Sources
 
 _MAX_UNKNOWN = 4  # words
 _BEFORE_MARK = {"on", "at", "by", "until", "till", "since", "after", "before", "due", "next", "am", "um", "bis", "an"}
+_ZONE = re.compile(r" (?:(?:[A-Z]\w+ ){1,2}time|[A-Z]\w+er Zeit)\b")  # as in "3pm London time"
+_ZONE_WORDS = frozenset({"zone", "timezone", "tz"})  # of a key
 
 
 def resolved_mark(evidence: Evidence, grounding: Grounding, words: str, values: Values) -> Json:
@@ -26,6 +30,8 @@ def resolved_mark(evidence: Evidence, grounding: Grounding, words: str, values: 
         found = candidates(grounding, evidence.schema(grounding), _beside_texts(evidence, grounding, places, values))
     if touched := [(each, place) for place in places for each in found if each.place.overlaps(place)]:
         best, place = min(touched, key=lambda pair: (pair[0].place != pair[1], pair[0].is_weak))
+        if zone := _zone_behind(evidence, grounding, best.place, values):
+            return _unclear(evidence, grounding, evidence.sources.words(best.place) + zone, best)
         if len(touched) > 1 or not _is_counted(evidence, grounding, best, values):
             is_whole = _is_whole(evidence, place, best)
             return _read(evidence, grounding, best) if is_whole else _unclear(evidence, grounding, words, best)
@@ -53,6 +59,16 @@ def _beside_texts(evidence: Evidence, grounding: Grounding, marked: Sequence[Pla
     places = [each[0] for each in found if each]
     taken = tuple(each for each in places if not any(map(each.overlaps, marked)))
     return replace(sources, goes_on=any(0 < each.text < sources.spoken for each in places), taken=taken)
+
+
+def _zone_behind(evidence: Evidence, grounding: Grounding, place: Place, values: Values) -> str:
+    """Returns the words behind a time that put it in some place's zone, unless the tool has another use for them."""
+    found = _ZONE.match(evidence.sources.texts[place.text], place.end) if "time" in grounding.kind else None
+    keys = (key for path in evidence.schemas(grounding.tool) for key in path)
+    if not found or any(_ZONE_WORDS.intersection(name_words(key)) for key in keys):
+        return ""
+    others = texts_of([each for each in values if each[0] != grounding.path])
+    return "" if any(found[0].strip() in text for text in others) else found[0]
 
 
 def _may_tell_when(evidence: Evidence, place: Place) -> bool:

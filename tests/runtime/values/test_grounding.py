@@ -63,6 +63,10 @@ UNTRACED = [
     tool("remind", text=TEXT, when={"type": "string", "format": "date-time"}),
     tool("stay", start=DAY, nights={"type": "integer"}),
     tool("block", start={"type": "string", "format": "time"}, minutes={"type": "integer"}),
+    tool("away", start=DAY, end_date=DAY),
+    tool("move", old=DAY, new=DAY),
+    tool("shift", start={"type": "string", "format": "time"}, end={"type": "string", "format": "time"}),
+    tool("call", start={"type": "string", "format": "time"}, timeZone=TEXT),
 ]
 
 
@@ -256,6 +260,8 @@ def test_a_mark_may_point_into_the_history():
         ("visit the Tuesday after Easter", "visit", {"day": "Tuesday"}, "the Tuesday after"),
         ("visit at Michaelmas", "visit", {"day": "Michaelmas"}, "Michaelmas"),
         ("meet at 3pm London time", "meet", {"start": "3pm London time"}, "3pm London time"),
+        ("meet at 3pm New York time", "meet", {"start": "3pm"}, "3pm New York time"),
+        ("Treffen um 15 Uhr Londoner Zeit", "meet", {"start": "15 Uhr"}, "15 Uhr Londoner Zeit"),
         ("meet Mondays at 3pm", "meet", {"start": "3pm"}, "Mondays at 3pm"),
         ("meet tomorrow", "meet", {"start": "tomorrow"}, "tomorrow"),
         ("meet 2026-04-02T08:15:00+09:00", "meet", {"start": "08:15:00"}, "2026-04-02T08:15:00+09:00"),
@@ -275,6 +281,28 @@ def test_a_value_that_was_not_said_or_is_not_understood_is_a_gap(asked, name, ar
     [[gap]] = found.gaps
     assert found.missing == Missing(name, tuple(arguments))
     assert gap.said.startswith(unclear) and gap.is_unclear == bool(unclear)
+
+
+@pytest.mark.parametrize(
+    ("asked", "name", "marks", "values"),
+    [
+        ("away from Monday to Friday", "away", {"start": "Monday", "end_date": "Friday"}, ["03-16", "03-20"]),
+        ("away from Friday to Monday", "away", {"end_date": "Monday", "start": "Friday"}, ["03-16", "03-13"]),
+        ("away from May 4 until Thursday", "away", {"start": "May 4", "end_date": "Thursday"}, ["05-04", "05-07"]),
+        ("away from Monday until tomorrow", "away", {"start": "Monday", "end_date": "tomorrow"}, ["03-16", "03-12"]),
+        ("move it from Friday to Thursday", "move", {"old": "Friday", "new": "Thursday"}, ["03-13", "03-12"]),
+        ("a shift from 6 to 8", "shift", {"start": "6", "end": "8"}, ["18:00:00", "20:00:00"]),
+        ("a shift from 9 to 5", "shift", {"start": "9", "end": "5"}, ["09:00:00", "17:00:00"]),
+        ("a shift from 22:00 until 2", "shift", {"start": "22:00", "end": "2"}, ["22:00:00", "02:00:00"]),
+    ],
+)
+def test_the_end_of_a_range_is_the_first_such_day_or_time_from_its_start(asked, name, marks, values):
+    assert [each.removeprefix("2026-") for each in resolved(asked, name, **marks).values()] == values
+
+
+def test_a_places_time_is_taken_as_said_where_the_call_has_another_use_for_the_place():
+    assert resolved("call at 3pm London time", "call", start="3pm") == {"start": "15:00:00"}
+    assert resolved("remind me at 3pm Tea time", "remind", text="Tea time", when="3pm")["when"].endswith("15:00:00")
 
 
 def test_a_placeholder_is_a_value_where_it_is_quoted_or_a_trace_has_it():
