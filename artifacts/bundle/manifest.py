@@ -110,6 +110,7 @@ class Grounding(Struct, frozen=True, omit_defaults=True):
     is_usual: bool = False  # whether most calls have the argument, so that a bad value is not just left out
     is_one_list: bool = False  # whether the traces have several of its items in one call, and never in two
     is_once: bool = False  # whether the traces call its tool, and none has the very same call of it twice
+    follows: Literal["", "text", "hour", "minute"] = ""  # of a free value: what in the request puts a miscopy right
     when_said: bool = False  # whether a call has this optional argument whenever its request says a value for it
 
 

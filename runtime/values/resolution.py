@@ -10,6 +10,7 @@ from agentx.runtime.values.arguments import DROPPED, Path, is_array, map_values,
 from agentx.runtime.values.choices import choices_of
 from agentx.runtime.values.copying import copied_text, is_placeholder
 from agentx.runtime.values.evidence import Evidence, Values, texts_of
+from agentx.runtime.values.free_values import as_typed, clock_parts, nearest_grounding
 from agentx.runtime.values.gaps import Gap, Resolution
 from agentx.runtime.values.lists import joined_lists, without_repeats
 from agentx.runtime.values.ranges import range_ends
@@ -69,6 +70,13 @@ class Resolver(Evidence):
                 found[grounding.path[0]] = said if is_list else said[0]
         return found
 
+    def free_value(self, tool: str, path: Path, value: Json, values: Values) -> Json:
+        """Returns a value that need not have been said. Only a miscopy changes."""
+        own = nearest_grounding(self.groundings.get(tool, {}), path)
+        if not (isinstance(value, str) and own and own.follows == "text") or self.listed(tool, path[0]):
+            return value
+        return as_typed(value, texts_of(values), self.sources.texts[0])
+
     def _call(self, call: Call, earlier: int) -> tuple[Call, tuple[Gap, ...]]:
         arguments = references.decode(call.arguments, earlier)
         values = list(values_of(arguments))
@@ -85,6 +93,7 @@ class Resolver(Evidence):
 
         kept = {key: value for key, value in map_values(arguments, resolved).items() if key not in gaps}
         kept |= range_ends(self, call.name, values, kept)
+        kept |= clock_parts(self.groundings.get(call.name, {}), kept, self.sources)
         return Call(call.name, references.encode(kept, earlier)), tuple(gaps.values())
 
     def _value(self, tool: str, path: Path, value: Json, values: Values) -> Json:
@@ -95,8 +104,9 @@ class Resolver(Evidence):
         if value is not None and type(value) not in (str, int, float):
             return value
         if not grounding:
-            is_lacking = value is None or self._is_synthetic(tool, path, value)
-            return Gap.of(path[0], self.schemas(tool).get(path, {})) if is_lacking else value
+            if value is None or self._is_synthetic(tool, path, value):
+                return Gap.of(path[0], self.schemas(tool).get(path, {}))
+            return self.free_value(tool, path, value, values)
         if grounding.kind in MARKED:
             found = resolved_mark(self, grounding, "" if value is None else str(value), values)
         elif grounding.kind == "number":

@@ -13,7 +13,7 @@ from agentx.artifacts.records import Json, Schema, Tool, Trace
 from agentx.compiler.data.grounding.choices import choice_groundings, synonyms
 from agentx.compiler.data.grounding.marking import unsaid_mark
 from agentx.compiler.data.grounding.observations import Observation, observe
-from agentx.compiler.data.grounding.repairs import with_once, with_one_list, with_when_said
+from agentx.compiler.data.grounding.repairs import with_follows, with_once, with_one_list, with_when_said
 from agentx.compiler.data.grounding.schemas import FORMATS, UNITS, named_unit, schema_groundings
 from agentx.runtime.values.arguments import Path, asked_keys, types_of, value_schemas
 from agentx.runtime.values.copying import is_placeholder
@@ -72,6 +72,7 @@ def learn_groundings(
         free = [*own, *((key,) for key in sorted(asked_keys(tool)))]
         groundings += (kept | {path: Grounding(tool.name, path, "any") for path in free if path not in kept}).values()
     groundings = with_once(traces, with_one_list(traces, with_when_said(tools, traces, groundings)))
+    groundings = with_follows(tools, traces, groundings)
     # A tool that has gone may come back, and the model then still writes its marks.
     return (*groundings, *(each for each in learnt if each.tool not in {tool.name for tool in tools}))
 
