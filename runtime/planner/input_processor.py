@@ -30,7 +30,7 @@ from agentx.runtime.prompt.segments import KVSource, Prompt, Segment
 from agentx.runtime.prompt.weaver import PromptWeaver
 from agentx.runtime.values.clock import now_in
 from agentx.runtime.values.gaps import Resolution
-from agentx.runtime.values.resolution import Resolver
+from agentx.runtime.values.resolution import Resolver, Usual
 from agentx.runtime.values.sources import Sources
 
 # A single step depends on what the results say. A whole plan reaches them through references, and needs few tokens.
@@ -50,6 +50,7 @@ class PreparedRequest:
     constraints: ValueConstraints | None  # from the device's allowed values
     resolver: Resolver
     copy_filter: CopyFilter | None  # where some argument is grounded
+    usual: Usual
     unlearnt: frozenset[str] = frozenset()  # the offered tools that a trained model has not learnt
     prior_state: tuple[PlanState, Mapping[str, int]] | None = None  # before any call, with each tool's label
 
@@ -62,7 +63,7 @@ class PreparedRequest:
         calls = self.toolset.renderer.parse(text, self.request)
         if any(call.name in self.toolset.withheld for call in calls):
             return Resolution()  # the other calls may be safe only together with that one
-        return self.resolver.resolve(self.resolver.without_guesses(calls, guessed), len(self.request.made))
+        return self.resolver.resolve(self.resolver.without_guesses(calls, guessed, self.usual), len(self.request.made))
 
     def resolve(self, decoded: Decoded) -> Resolution:
         """Returns the plan's calls with a gap for each guess. A token that was drawn at random is no guess."""
@@ -132,8 +133,9 @@ class InputProcessor:
         copies = CopyFilter(resolver, texts, renderer.notation) if toolset.groundings else None
         prior = self._predictors.prior
         state = (prediction.state, prior.labels) if prior and prediction.state and toolset.groundings else None
+        usual = prior.usual if prior else {}
         return PreparedRequest(
-            request, params, toolset, prompt, sampler, drafters, constraints, resolver, copies, unlearnt, state
+            request, params, toolset, prompt, sampler, drafters, constraints, resolver, copies, usual, unlearnt, state
         )
 
     def history_segment(self, history: Sequence[Turn]) -> Segment:

@@ -1,6 +1,6 @@
 """Resolution makes a plan's values those that were said, and finds the gaps where none was."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from agentx.artifacts import references
 from agentx.artifacts.bundle.manifest import Grounding
@@ -24,6 +24,8 @@ SYNTHETIC_WORDS = ("amber", "harbour", "willow", "meadow", "copper")
 SYNTHETIC_DATE = "2030-01-15"
 SYNTHETIC_EMAIL = "me@example.com"
 
+Usual = Mapping[tuple[str, str], Sequence[Json]]  # for a tool and a key, its choices and the values of several traces
+
 
 class Resolver(Evidence):
     def resolve(self, calls: Sequence[Call], earlier: int = 0) -> Resolution:
@@ -34,19 +36,21 @@ class Resolver(Evidence):
         resolved = [self._call(call, before) for before, call in enumerate(calls, earlier)]
         return Resolution([call for call, _ in resolved], [gaps for _, gaps in resolved])
 
-    def without_guesses(self, calls: Sequence[Call], guessed: Collection[tuple[int, str]]) -> list[Call]:
-        """Puts null for each guess that the user can be asked for, and that no later step can put right."""
+    def without_guesses(self, calls: Sequence[Call], guessed: Collection[tuple[int, str]], usual: Usual) -> list[Call]:
+        """Puts null for each guess that the user can be asked for, and that no later step can put right.
 
-        def is_lacking(at: int, tool: str, key: str) -> bool:
+        A value that was said, and that is a usual one of its argument, is no guess however unsure the model is.
+        """
+
+        def kept(at: int, tool: str, key: str, value: Json) -> Json:
             own = self.groundings.get(tool, {}).get((key,)) if (at, key) in guessed else None
-            can_answer = own and (own.kind == "text" or (own.kind == "any" and choices_of(self.schema(own))))
-            return bool(can_answer and key in self.asked(tool) and not self.listed(tool, key))
+            if not own or (value in usual.get((tool, key), ()) and self.sources.places(str(value), own)):
+                return value
+            can_answer = own.kind == "text" or (own.kind == "any" and choices_of(self.schema(own)))
+            return None if can_answer and key in self.asked(tool) and not self.listed(tool, key) else value
 
         return [
-            Call(
-                call.name,
-                {key: None if is_lacking(at, call.name, key) else each for key, each in call.arguments.items()},
-            )
+            Call(call.name, {key: kept(at, call.name, key, value) for key, value in call.arguments.items()})
             for at, call in enumerate(calls)
         ]
 

@@ -28,6 +28,7 @@ class PriorModel:
         for slot in msgspec.json.decode(arrays["slots"].tobytes(), type=list[Slot]):
             self.arguments[self.labels[slot.tool]].append(Argument(slot))
         self.slots = [[each.slot for each in arguments] for arguments in self.arguments]
+        self.usual = {(slot.tool, slot.key): slot.usual for slots in self.slots for slot in slots}
 
 
 class TrainedPrior:

@@ -305,6 +305,16 @@ def test_a_places_time_is_taken_as_said_where_the_call_has_another_use_for_the_p
     assert resolved("remind me at 3pm Tea time", "remind", text="Tea time", when="3pm")["when"].endswith("15:00:00")
 
 
+@pytest.mark.parametrize(
+    ("asked", "usual", "path"), [("open plan", ["plan"], "plan"), ("open plan", [], None), ("open it", ["plan"], None)]
+)
+def test_an_unlikely_value_is_kept_only_if_it_is_a_usual_one_and_was_said(asked, usual, path):
+    sources = Sources.of(Request(asked), datetime.now())
+    resolver = Resolver({each.name: each for each in TOOLS}, by_tool(GROUNDINGS), sources)
+    kept = resolver.without_guesses([Call("open", {"path": "plan"})], [(0, "path")], {("open", "path"): usual})
+    assert kept == [Call("open", {"path": path})]
+
+
 def test_a_placeholder_is_a_value_where_it_is_quoted_or_a_trace_has_it():
     assert resolved('open "something" now', "open", path="something") == {"path": "something"}
     learnt = learn_groundings(TOOLS, [*TRACES, said("open a path", "open", path="path")])
