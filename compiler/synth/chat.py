@@ -3,6 +3,8 @@
 import ssl
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlsplit
 
@@ -11,12 +13,12 @@ import requests
 import urllib3
 
 from agentx.artifacts.errors import InputError
-from agentx.artifacts.records import Json, Schema, Turn
+from agentx.artifacts.records import Json, Turn
 
 _REPLY_SECONDS = 900
 _MAX_REPLY_BYTES = 16_000_000
 _MAX_ERROR_BYTES = 10_000
-_REFUSED = (400, 422, 500, 501)  # how servers say that they cannot take a schema or a setting
+_REFUSED = (400, 422, 500, 501)  # how servers say that they cannot take a setting
 _TEMPERATURE = 0.9
 # A server that is busy or still loads its model gets about a minute. A failed connection is reported at once.
 _RETRY = urllib3.Retry(
@@ -40,10 +42,31 @@ class _Message(msgspec.Struct):
 
 class _Choice(msgspec.Struct):
     message: _Message
+    finish_reason: str | None = None
 
 
-class _Completion(msgspec.Struct):
+class _Usage(msgspec.Struct):
+    completion_tokens: int | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    model: str
+    is_cut_off: bool = False
+    tokens: int = 0  # if the server states them
+
+
+class Completion(msgspec.Struct):
     choices: list[_Choice]
+    model: str | None = None
+    usage: _Usage | None = None
+
+    def reply(self, model: str) -> Reply:
+        [choice, *_] = self.choices or [_Choice(_Message())]
+        name = Path(model).name if model.endswith(".gguf") else model  # a server may give its file's path
+        is_cut_off = choice.finish_reason in ("length", "content_filter")
+        return Reply(choice.message.content or "", name, is_cut_off, (self.usage or _Usage()).completion_tokens or 0)
 
 
 class _Model(msgspec.Struct):
@@ -74,19 +97,14 @@ class Chat:
         self._key = key
         self.model = model or self._only_model()
 
-    def ask(self, messages: Sequence[Turn], schema: Schema, max_tokens: int, seed: int) -> str:
-        """Returns the reply's text, which follows the schema if the server can enforce one."""
+    def ask(self, messages: Sequence[Turn], max_tokens: int, seed: int) -> Reply:
         plain = {"model": self.model, "messages": [message.to_json() for message in messages]}
-        tuned = plain | {"temperature": _TEMPERATURE, "max_tokens": max_tokens, "seed": seed}
-        shape = {"response_format": {"type": "json_schema", "json_schema": {"name": "examples", "schema": schema}}}
-        for body in (tuned | shape, tuned):
-            with suppress(_RefusedError):
-                return self._complete(body)
+        with suppress(_RefusedError):
+            return self._complete(plain | {"temperature": _TEMPERATURE, "max_tokens": max_tokens, "seed": seed})
         return self._complete(plain)
 
-    def _complete(self, body: Json) -> str:
-        choices = self._fetch("chat/completions", body, _Completion).choices
-        return choices[0].message.content or "" if choices else ""
+    def _complete(self, body: Json) -> Reply:
+        return self._fetch("chat/completions", body, Completion).reply(self.model)
 
     def _only_model(self) -> str:
         names = [model.id for model in self._fetch("models", None, _Models).data]

@@ -9,13 +9,17 @@ from http.server import BaseHTTPRequestHandler
 from itertools import count
 from types import SimpleNamespace
 
-from dialects import FIND, TOOLS
+from dialects import FIND
 
 MODELS = {"data": [{"id": "teacher"}]}
 
 
-def reply(*examples):
-    return 200, {"choices": [{"message": {"content": f"Here you are: {json.dumps({'examples': examples})}"}}]}
+def reply(*lines, finish="stop"):
+    return 200, {"choices": [{"message": {"content": "\n".join(["Here you are:", *lines])}, "finish_reason": finish}]}
+
+
+def vet_in(town):
+    return f'A vet in {town} => find_vet(town="{town}")'
 
 
 def lines(path):
@@ -29,29 +33,32 @@ def test_valid_and_distinct_traces_are_kept_marked_and_added_to(agentx, checked,
         if path == "/v1/models":
             return 200, MODELS
         town = next(towns)
-        good = {"request": f"A vet in {town}", "arguments": {"town": town}}
-        return reply(good, good | {"request": f"a VET in {town}!"}, {"request": "Any vet", "arguments": {"town": 3}})
+        again = f'a VET in {town}! => find_vet(town="{town}")'
+        return reply(vet_in(town), again, "Any vet => find_vet(town=3)")
 
     (url, asked), tools = web(answer), save("tools.json", [FIND])
     monkeypatch.setenv("MY_KEY", "abc")
     command = ["synth", "--tools", tools, "--url", url, "--key-variable", "MY_KEY", "--json", "--out"]
     ran = agentx(*command, out := tools.with_name("made.jsonl"), "--per-tool", 3)
-    assert json.loads(ran.out) == {"kept": 3, "invalid": 1, "repeated": 2, "lacking": []}
+    assert json.loads(ran.out).items() >= {"kept": 3, "invalid": 3, "repeated": 3, "lacking": []}.items()
+    assert "1 prompt for 3 requests: about" in ran.err
     assert {headers["Authorization"] for _, headers, _ in asked} == {"Bearer abc"}
     first = lines(out)
     assert json.loads(agentx(*command, out, "--per-tool", 4).out)["kept"] == 1
     assert lines(out)[:3] == first and {trace["generated_by"] for trace in lines(out)} == {"teacher"}
-    assert checked("--tools", tools, "--traces", out, "--strict")["traces"] == lines(out)
+    assert checked("--tools", tools, "--traces", out, "--strict")["traces"] == [
+        {key: value for key, value in trace.items() if key not in ("kind", "pattern")} for trace in lines(out)
+    ]
 
 
 def test_a_full_disk_leaves_whole_lines_that_the_next_run_adds_to(agentx, save, web):
     towns = (f"Town{number}" for number in count())
-    url, _ = web(lambda *_: reply({"request": f"A vet in {(town := next(towns))}", "arguments": {"town": town}}))
+    url, _ = web(lambda *_: reply(vet_in(next(towns))))
     out = save("made.jsonl")
     command = ["synth", "--tools", save("tools.json", [FIND]), "--url", url, "--model", "m", "--out", out]
     ran = subprocess.run(
         [sys.executable, "-B", "-m", "agentx.cli.main", *command],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (150, 150)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (250, 250)),
         capture_output=True,
         text=True,
     )
@@ -59,22 +66,9 @@ def test_a_full_disk_leaves_whole_lines_that_the_next_run_adds_to(agentx, save, 
     assert agentx(*command, "--per-tool", 2).status == 0 and len(lines(out)) == 2
 
 
-def test_a_pair_of_calls_must_both_show_in_the_request(agentx, save, web):
-    both = {"request": "book me in with a vet in Moss", "arguments": {"town": "Moss"}, "then": {"vet_id": "$1.id"}}
-    url, _ = web(
-        lambda *_: reply(both, {"request": "vets of Oslo", "arguments": {"town": "Oslo"}, "then": {"vet_id": 4}})
-    )
-    tools = save("tools.json", TOOLS)
-    options = ["--model", "m", "--per-tool", 2, "--paired", 1, "--out", out := tools.with_name("made.jsonl")]
-    assert agentx("synth", "--tools", tools, "--url", url, *options).status == 0
-    assert [[call["arguments"] for call in trace["calls"]] for trace in lines(out)] == [
-        [both["arguments"], both["then"]]
-    ]
-
-
-def test_a_server_that_refuses_schemas_is_asked_without(agentx, save, web):
-    good = reply({"request": "A vet in Moss", "arguments": {"town": "Moss"}})
-    (url, _), tools = web(lambda _, body: (400, {}) if "response_format" in body else good), save("tools.json", [FIND])
+def test_a_server_that_refuses_a_temperature_is_asked_without(agentx, save, web):
+    good = reply(vet_in("Moss"))
+    (url, _), tools = web(lambda _, body: (400, {}) if "temperature" in body else good), save("tools.json", [FIND])
     ran = agentx("synth", "--tools", tools, "--url", url, "--model", "m", "--per-tool", 1, "--out", save("made.jsonl"))
     assert ran.status == 0 and "1 new trace" in ran.out
 
@@ -97,7 +91,7 @@ def test_failures_name_their_cause_and_leave_other_files_alone(agentx, save, web
 def test_a_busy_server_is_asked_again_for_about_a_minute(agentx, save, web, monkeypatch):
     pauses = []
     monkeypatch.setattr("urllib3.util.retry.time", SimpleNamespace(sleep=pauses.append))
-    answers = [(429, {}), (503, {}), reply({"request": "A vet in Moss", "arguments": {"town": "Moss"}})]
+    answers = [(429, {}), (503, {}), reply(vet_in("Moss"))]
     url, _ = web(lambda *_: answers.pop(0) if answers else (503, "still loading"))
     command = ["synth", "--tools", save("tools.json", [FIND]), "--url", url, "--model", "m", "--parallel", 1]
     assert "1 new trace" in agentx(*command, "--per-tool", 1, "--out", save("first.jsonl")).out

@@ -1,1 +1,0 @@
-"""A model behind an OpenAI-compatible URL writes synthetic traces for tools that have none."""
