@@ -36,6 +36,21 @@ def write_file(path: Path, data: bytes) -> None:
         file.write(data)
 
 
+def append_lines(path: Path, lines: bytes) -> None:
+    """Adds all of the lines or none, behind the line break that the file may lack."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+b", buffering=0) as file:
+        size = os.fstat(file.fileno()).st_size
+        left = b"\n" * bool(lines and size and os.pread(file.fileno(), 1, size - 1) != b"\n") + lines
+        try:
+            while left:
+                left = left[file.write(left) :]
+        except OSError:
+            with suppress(OSError):
+                file.truncate(size)
+            raise
+
+
 def create_files(files: Mapping[Path, bytes], private: Collection[Path] = ()) -> None:
     """Writes all of these new files or none, and overwrites nothing. Only their owner can read the `private` ones."""
     made = []

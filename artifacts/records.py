@@ -1,8 +1,9 @@
 """Defines tools, calls and traces, and their native JSON."""
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol
 
 from agentx.artifacts.errors import InputError
 
@@ -22,6 +23,7 @@ DONE = "done"  # the outcome of a trace that is worth learning from
 # Marks are written as MCP's annotations, in which the first of these that holds counts.
 _HINTS = {READS: ("readOnlyHint", True), DESTROYS: ("destructiveHint", True), ADDS: ("destructiveHint", False)}
 _TEXTS = ("context", "answer", "generated_by", "outcome")
+TRACE_KEYS = frozenset(("request", "calls", "history", *_TEXTS, "missing", "given", "tools"))
 _KINDS: dict[type, str] = {
     str: "a string",
     list: "an array",
@@ -157,6 +159,12 @@ class Trace:
     generated_by: str = ""  # the model that made it up, if one did
     outcome: str = ""  # of the run that it was logged from, if it was
     missing: Missing | None = field(default=None, kw_only=True)
+    given: dict[str, Json] | None = field(
+        default=None, kw_only=True
+    )  # the other arguments of the call that is missing some
+    labels: Mapping[str, Json] = field(default_factory=dict, compare=False, repr=False, kw_only=True)  # the user's own
+    is_pinned: bool = field(default=False, compare=False, repr=False, kw_only=True)
+    origin: str = field(default="", compare=False, repr=False, kw_only=True)  # its file and line
     # These are the calls as a plan writes them: with the words for some values, and null for those that are missing.
     marked: tuple[Call, ...] | None = field(default=None, compare=False, repr=False, kw_only=True)
 
@@ -167,20 +175,34 @@ class Trace:
         missing = None if value.get("missing") is None else Missing.from_json(value["missing"])
         if missing and calls:
             raise InputError('a trace with "missing" cannot have calls, since the agent asks before it calls any tool')
-        return cls(request, calls, history, *(optional(value, key, str) or "" for key in _TEXTS), missing=missing)
+        texts = (optional(value, key, str) or "" for key in _TEXTS)
+        given = value["given"] if missing and isinstance(value.get("given"), dict) else None
+        labels = {key: each for key, each in value.items() if key not in TRACE_KEYS}
+        return cls(request, calls, history, *texts, missing=missing, given=given, labels=labels)
 
     def to_json(self) -> dict[str, Json]:
         history = [turn.to_json() for turn in self.history]
         extras = {"history": history} | {key: getattr(self, key) for key in _TEXTS}
         extras["missing"] = self.missing and self.missing.to_json()
         record = {"request": self.request, "calls": [call.to_json() for call in self.calls]}
-        return record | {key: value for key, value in extras.items() if value}
+        given = {} if self.given is None else {"given": self.given}
+        return record | {key: value for key, value in extras.items() if value} | given
 
     def as_marked(self) -> "Trace":
         return self if self.marked is None else replace(self, calls=self.marked, marked=None)
 
     def to_request(self) -> Request:
         return Request(self.request, self.history, self.context)
+
+
+class Planned(Protocol):
+    """A trace and a plan both have calls, or else what is missing."""
+
+    @property
+    def calls(self) -> Sequence[Call]: ...
+
+    @property
+    def missing(self) -> Missing | None: ...
 
 
 def request_from_json(value: Json) -> tuple[str, tuple[Turn, ...]]:

@@ -28,13 +28,13 @@ def _needs_compiler() -> None:
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 command: Callable[..., None]
 if _IS_WHOLE:
-    from agentx.cli.building import build, check, diff, init, synth
+    from agentx.cli.building import build, check, diff, init, review, synth
 
-    for command in (init.init, check.check, synth.synth, build.build, diff.diff):
+    for command in (init.init, check.check, synth.synth, build.build, diff.diff, review.review):
         app.command()(command)
 else:  # the compiler declares these commands' flags, so here they take any, and say what is missing
     any_flags = {"ignore_unknown_options": True, "allow_extra_args": True}
-    for name in ("init", "check", "synth", "build", "diff"):
+    for name in ("init", "check", "synth", "build", "diff", "review"):
         app.command(name, hidden=True, add_help_option=False, context_settings=any_flags)(_needs_compiler)
 app.command(hidden=not _IS_WHOLE)(bench.bench)
 app.command("eval", hidden=not _IS_WHOLE)(evaluate.evaluate)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from time import monotonic
 
 from agentx.artifacts.progress import Progress
-from agentx.artifacts.records import Call, Json, Tool, Trace
+from agentx.artifacts.records import Call, Json, Planned, Tool, Trace
 
 _LOG_SECONDS = 15
 _PART = 500  # records
@@ -59,7 +59,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], left: 
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, header in enumerate(headers):
-        table.add_column(header, justify="left" if index in left else "right", overflow="fold")
+        table.add_column(Text(header), justify="left" if index in left else "right", overflow="fold")
     for row in rows:
         table.add_row(*(Text(safe(cell)) for cell in row))
     Console(width=None if sys.stdout.isatty() else 120).print(table)
@@ -68,6 +68,12 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], left: 
 def call_text(call: Call) -> str:
     arguments = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in call.arguments.items())
     return f"{call.name}({', '.join(arguments)})"
+
+
+def plan_text(plan: Planned) -> str:
+    if plan.missing:
+        return f"a question for {', '.join(plan.missing.arguments)} of {plan.missing.name}"
+    return "; ".join(map(call_text, plan.calls)) or "no call"
 
 
 def count(number: int, noun: str, plural: str = "") -> str:

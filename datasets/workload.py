@@ -44,15 +44,22 @@ class Workload:
 
 class WorkloadReader:
     def __init__(
-        self, format: str | None = None, wanted: Filter | None = None, strict: bool = False, encoding: str | None = None
+        self,
+        format: str | None = None,
+        wanted: Filter | None = None,
+        strict: bool = False,
+        encoding: str | None = None,
+        *,
+        keeps_undone: bool = False,
     ) -> None:
+        """With `keeps_undone`, a logged trace counts whatever the outcome of its run."""
         if format not in (None, *FORMATS):
             raise InputError(f'--format must be one of {", ".join(FORMATS)}, not "{format}"')
         self._format = format
         self._encoding = encoding
         self._findings = Findings(strict)
         self._catalogue = Catalogue(wanted or Filter(), self._findings)
-        self._collection = Collection(self._findings)
+        self._collection = Collection(self._findings, keeps_undone=keeps_undone)
         self._lists: dict[bytes, list[Listed]] = {}
         self._cached_bytes = 0
         self._sources: list[Path] = []
@@ -220,6 +227,15 @@ def read_traces(sources: Sequence[Path], tools: Sequence[Tool], encoding: str | 
     reader = WorkloadReader(encoding=encoding)
     reader.read_traces(sources, carried=False)
     return reader.finish(tools).traces
+
+
+def read_pins(sources: Sequence[Path], tools: Sequence[Tool], encoding: str | None = None) -> list[Trace]:
+    """Raises `InputError` for any pin that does not fit these tools. A file may be empty."""
+    reader = WorkloadReader(strict=True, encoding=encoding, keeps_undone=True)
+    reader.read_traces(
+        [each for each in sources if not each.is_file() or any(read_records(each, encoding))], carried=False
+    )
+    return [replace(each, is_pinned=True) for each in reader.finish(tools).traces]
 
 
 def _server_name(file: Path) -> str:

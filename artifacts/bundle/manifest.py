@@ -315,6 +315,14 @@ class Calibration(Struct, frozen=True):
     intercept: Annotated[float, Meta(ge=-100, le=100)]
 
 
+class Confusion(Struct, frozen=True):
+    """A confusion counts the requests for one tool that got another. The empty name stands for no call."""
+
+    wanted: str
+    got: str
+    count: Count
+
+
 class Training(Struct, frozen=True):
     """A trained bundle plans with a LoRA adapter. Its arbiter runs on the base model."""
 
@@ -327,15 +335,17 @@ class Training(Struct, frozen=True):
     held_back: tuple[Count, Count]  # the traces that came out right, and all
     calibration: Calibration
     identities: Blob | None = None  # a hash of each trace that any training was given
+    held_back_real: tuple[Count, Count] | None = None  # those of `held_back` that are real, if others are synthetic
+    min_confidence: Annotated[float, Meta(ge=0, le=1)] | None = None  # the threshold that the build recommends
 
     @property
     def blobs(self) -> dict[str, Blob]:
         return {f"trained {name}": blob for name, blob in _blob_fields(self).items()}
 
 
-def version_for(training: Training | None, groundings: Blob | None = None) -> int:
-    """Returns the version that a manifest needs. A reader of version 1 would ignore the adapter and the marks."""
-    return 2 if training or groundings else 1
+def version_for(training: Training | None, groundings: Blob | None = None, pins: Blob | None = None) -> int:
+    """Returns the version that a manifest needs. A reader of version 1 would ignore each of these."""
+    return 2 if training or groundings or pins else 1
 
 
 class Manifest(Struct, frozen=True, omit_defaults=True, rename={"prompt_format": "wording"}):
@@ -363,10 +373,12 @@ class Manifest(Struct, frozen=True, omit_defaults=True, rename={"prompt_format":
     training: Training | None = None
     groundings: Blob | None = None
     replies: Blob | None = None
+    pins: Blob | None = None
+    confusions: tuple[Confusion, ...] = ()  # among the held-back traces, the commonest first
 
     def __post_init__(self) -> None:
-        if 1 <= self.version < (needed := version_for(self.training, self.groundings)):
-            raise ValueError(f"a bundle with training or groundings needs version {needed}")
+        if 1 <= self.version < (needed := version_for(self.training, self.groundings, self.pins)):
+            raise ValueError(f"a bundle with training, groundings or pins needs version {needed}")
 
     @property
     def adapter(self) -> Blob | None:

@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,8 +18,8 @@ from agentx.artifacts.arrays import Array, unpack_arrays
 from agentx.artifacts.bundle.manifest import Blob, Fragment, Grounding, decode_manifest, kv_owner
 from agentx.artifacts.bundle.replies import NO_TEMPLATES, ReplyTemplates
 from agentx.artifacts.cache import digest_of, file_digest, stamp_of
-from agentx.artifacts.errors import BundleError
-from agentx.artifacts.records import Tool
+from agentx.artifacts.errors import BundleError, InputError
+from agentx.artifacts.records import Json, Tool, Trace
 
 MANIFEST = "manifest.json"
 SIGNATURES = "signatures"
@@ -126,6 +127,15 @@ class Bundle:
             return msgspec.json.decode(self._read(blob), type=ReplyTemplates) if blob else NO_TEMPLATES
         except msgspec.DecodeError as error:
             raise self._damaged(f"the replies blob cannot be read: {error}") from None
+
+    @cached_property
+    def pins(self) -> tuple[Trace, ...]:
+        blob = self.manifest.pins
+        try:
+            records = msgspec.json.decode(self._read(blob), type=list[dict[str, Json]]) if blob else []
+            return tuple(replace(Trace.from_json(each), origin=each["origin"], is_pinned=True) for each in records)
+        except (msgspec.DecodeError, InputError, KeyError) as error:
+            raise self._damaged(f"the pins blob cannot be read: {error}") from None
 
     def _tools(self, blob: Blob) -> tuple[Tool, ...]:
         return tuple(map(Tool.from_json, msgspec.json.decode(self._read(blob))))

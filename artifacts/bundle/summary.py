@@ -16,6 +16,9 @@ class TrainingSummary(TypedDict):
     tokens: int
     held_back: int  # traces
     accuracy: float | None  # on those
+    real_held_back: int  # of those traces, if others are synthetic
+    real_accuracy: float | None
+    min_confidence: float | None  # the threshold that the build recommends
     prior_weight: float
     adapter_bytes: int
     unlearnt_tools: list[str]  # which work from their descriptions
@@ -52,6 +55,8 @@ class Summary:
     kv_bytes: int
     bytes: int
     training: TrainingSummary | None
+    pins: int
+    confusions: list[dict[str, str | int]]
 
 
 def summarise(bundle: Bundle) -> Summary:
@@ -87,6 +92,8 @@ def summarise(bundle: Bundle) -> Summary:
         kv_bytes=manifest.kv_bytes,
         bytes=manifest.size,
         training=_training(bundle),
+        pins=len(bundle.pins),
+        confusions=list(map(asdict, manifest.confusions)),
     )
 
 
@@ -96,11 +103,15 @@ def _training(bundle: Bundle) -> TrainingSummary | None:
         return None
     described = zip(bundle.tools, manifest.layout.descriptions, strict=False)
     right, held = training.held_back
+    real_right, real = training.held_back_real or (0, 0)
     return TrainingSummary(
         epochs=training.epochs,
         tokens=training.tokens,
         held_back=held,
         accuracy=round(right / held, 4) if held else None,
+        real_held_back=real,
+        real_accuracy=round(real_right / real, 4) if real else None,
+        min_confidence=training.min_confidence,
         prior_weight=manifest.settings.prior_weight or 0.0,
         adapter_bytes=training.adapter.size,
         unlearnt_tools=[tool.name for tool, description in described if description.text],

@@ -1,7 +1,8 @@
 """Checks schemas, and calls against them, through jsonschema-rs."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import jsonschema_rs
@@ -105,12 +106,12 @@ class CallChecker:
             return self.diagnose(trace.calls)
         if not (tool := self._tools.get(trace.missing.name)):
             return Fault("an unknown tool", f'"missing": there is no tool named "{trace.missing.name[:80]}"')
-        unknown = [key for key in trace.missing.arguments if key not in Signature.of(tool).properties]
-        return (
-            Fault("an unknown argument", f'"missing": {tool.name} has no argument "{unknown[0][:80]}"')
-            if unknown
-            else None
-        )
+        if unknown := [key for key in trace.missing.arguments if key not in Signature.of(tool).properties]:
+            return Fault("an unknown argument", f'"missing": {tool.name} has no argument "{unknown[0][:80]}"')
+        if trace.given is None:
+            return None
+        fault = CallChecker([without_required(tool, trace.missing.arguments)]).examine(Call(tool.name, trace.given), 0)
+        return fault and fault._replace(message=f'"given": {fault.message}')
 
     def examine(self, call: Call, earlier: int) -> Fault | None:
         if call.name not in self._tools:
@@ -132,6 +133,13 @@ class CallChecker:
         missing = None if place else _missing(error)
         cause = "a value that breaks its schema" if missing is None else "a missing argument"
         return Fault(cause, f"{place[:_MAX_MESSAGE]}: {message}" if place else message, missing=missing)
+
+
+def without_required(tool: Tool, keys: Collection[str]) -> Tool:
+    """Returns the tool with these arguments made optional."""
+    signature = Signature.of(tool)
+    rest = {"required": [key for key in signature.required if key not in keys]}
+    return replace(tool, parameters=flatten(signature.schema, signature.schema) | rest)
 
 
 def _missing(error: jsonschema_rs.ValidationError) -> str | None:

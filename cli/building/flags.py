@@ -16,7 +16,7 @@ Config = Annotated[Path | None, Option(metavar="FILE", help="The project's file.
 Target = Annotated[str | None, Option(metavar="NAME", help="Only this target of the project's file.")]
 TOOL_FLAGS = ("tools", "mcp", "module", "encoding", "include", "exclude")
 INPUT_FLAGS = (
-    *(*TOOL_FLAGS, "traces", "format", "instructions", "replies"),
+    *(*TOOL_FLAGS, "traces", "pin", "format", "instructions", "replies"),
     *("redact", "redact_pattern", "engine", "quant", "budget"),
 )
 

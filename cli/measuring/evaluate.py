@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from agentx.cli.options import AsJson, BundleFolder, Context, Encoding, Limit, TestTraces, Threads
-from agentx.cli.output import Bars, call_text, complain, count, print_json, print_table, say
+from agentx.cli.output import Bars, complain, count, plan_text, print_json, print_table, safe, say
 
 if TYPE_CHECKING:
-    from agentx.artifacts.records import Trace
-    from agentx.runtime import Plan
+    from agentx.compiler.eval.evaluate import Evaluation, Outcome
 
 
 def evaluate(
@@ -30,6 +29,9 @@ def evaluate(
     min_confidence: Annotated[
         float, Option(min=0, max=1, metavar="X", help="Show accuracy and the share answered at this confidence too.")
     ] = 0,
+    by: Annotated[
+        str | None, Option(metavar="KEY", help='Score by each value of this key of the traces, or by "tool".')
+    ] = None,
     context: Context = None,
     encoding: Encoding = None,
     limit: Limit = None,
@@ -41,36 +43,43 @@ def evaluate(
     """Score a bundle's plans against traces."""
     from agentx.artifacts.bundle.reader import Bundle
     from agentx.cli.loading import planner_of
-    from agentx.compiler.eval.evaluate import Contest, Evaluation, plan_all, read_test_traces
+    from agentx.compiler.eval.evaluate import Contest, Evaluation, check_key, plan_all, read_test_traces, scores_by
     from agentx.compiler.models import open_for_computing
 
     opener = partial(open_for_computing, chosen=compute_engine, progress=Bars())
     tests = read_test_traces(folder, traces, limit, encoding)
+    if by is not None:
+        check_key(by, tests)
+    training = Bundle(folder).manifest.training
     other = Bundle(against) if against else None
     outcomes = plan_all(planner_of(folder, context, threads, opener=opener), tests, Bars())
-    scores = Evaluation.of(outcomes, min_confidence)
+    scores = Evaluation.of(outcomes, min_confidence, training.min_confidence if training else None)
+    groups = {} if by is None else scores_by(by, outcomes)
     contest = other and Contest.of(
         other.id, plan_all(planner_of(other.root, context, threads, opener=opener), tests, Bars()), outcomes
     )
     wrong = [outcome for outcome in outcomes if not outcome.right] if show_wrong else []
     if as_json:
-        compared = {"against": asdict(contest)} if contest else {}
+        compared = {"against": contest.to_json()} if contest else {}
         listed = {"wrong": [outcome.to_json() for outcome in wrong]} if show_wrong else {}
-        print_json(asdict(scores) | compared | listed)
+        grouped = {"by": {name: asdict(each) for name, each in groups.items()}} if groups else {}
+        print_json(asdict(scores) | compared | listed | grouped)
     else:
         for outcome in wrong:
-            say(f"> {outcome.trace.request}\n  wanted {_plan_text(outcome.trace)}")
-            say(f"  got    {_plan_text(outcome.plan) if outcome.plan else outcome.error}\n")
+            say(outcome_text(outcome) + "\n")
+        if contest:
+            for outcome in contest.won_requests:
+                say(f"won {outcome_text(outcome, got='before')}\n")
+            for outcome in contest.lost_requests:
+                say(f"lost {outcome_text(outcome)}\n")
         say(f"accuracy     {scores.accuracy:.3f} over {count(scores.requests, 'request')}")
         if contest:
             say(f"against      {contest.accuracy:.3f} of {against}: {contest.won} won, {contest.lost} lost")
-        say(f"right tools  {scores.tool_accuracy:.3f}\nright graph  {scores.graph_accuracy:.3f}")
-        say(f"errors       {scores.errors}\nmean time    {scores.mean_seconds:.2f} s\n")
-        rows = [
-            (f"{row.min_confidence:g}", f"{row.answered:.0%}", "" if row.accuracy is None else f"{row.accuracy:.3f}")
-            for row in scores.by_confidence
-        ]
-        print_table(["min confidence", "answered", "accuracy"], rows)
+        _show(scores)
+        if by is not None:
+            say()
+            rows = [(name, e.requests, f"{e.accuracy:.3f}", f"{e.wrong_actions:.1%}") for name, e in groups.items()]
+            print_table([safe(by), "requests", "accuracy", "wrong actions"], rows)
     missed = []
     if min_accuracy is not None and not scores.accuracy >= min_accuracy:
         missed.append(f"under the minimum of {min_accuracy}")
@@ -81,7 +90,26 @@ def evaluate(
         raise Exit(1)
 
 
-def _plan_text(plan: "Plan | Trace") -> str:
-    if plan.missing:
-        return f"a question for {', '.join(plan.missing.arguments)} of {plan.missing.name}"
-    return "; ".join(map(call_text, plan.calls)) or "no call"
+def outcome_text(outcome: "Outcome", got: str = "got") -> str:
+    trace = outcome.trace
+    place = f"  ({trace.origin})" * bool(trace.origin)
+    plan = plan_text(outcome.plan) if outcome.plan else outcome.error
+    return f"> {trace.request}{place}\n  wanted {plan_text(trace)}\n  {got:6} {plan}"
+
+
+def _show(scores: "Evaluation") -> None:
+    say(f"wrong action {scores.wrong_actions:.1%} of the requests get a wrong plan that holds a call")
+    say(f"right tools  {scores.tool_accuracy:.3f}\nright graph  {scores.graph_accuracy:.3f}")
+    say(f"errors       {scores.errors}\nmean time    {scores.mean_seconds:.2f} s\n")
+    levels = {row.min_confidence: row for row in (*scores.by_confidence, scores.recommended) if row}
+    rows = [
+        (
+            f"{least:g}" + " (recommended)" * (row is scores.recommended),
+            f"{row.answered:.0%}",
+            "" if row.accuracy is None else f"{row.accuracy:.3f}",
+            f"{row.wrong_actions:.1%}",
+            "" if row.right_calls is None else f"{row.right_calls:.0%}",
+        )
+        for least, row in sorted(levels.items())
+    ]
+    print_table(["min confidence", "answered", "accuracy", "wrong actions", "right calls made"], rows)

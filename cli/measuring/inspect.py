@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from agentx.artifacts.bundle.summary import Summary, TrainingSummary
     from agentx.artifacts.records import Turn
 
+_SHOWN = 5  # confusions
+
 
 def inspect(
     folder: BundleFolder,
@@ -56,7 +58,7 @@ def _list_text(bundle: "Bundle", as_json: bool) -> None:
     from agentx.runtime.predictor.examples import Examples
 
     index = Examples(bundle.arrays(bundle.manifest.examples))
-    examples = [index[at] for at in range(len(index))]
+    examples = index.traces()
     answers = [text for _, text, _ in bundle.manifest.arbiter.answers]
     instructions = bundle.manifest.prompt_format.instructions
     templates = [f"{each.tool}: {each.text}" for each in bundle.replies.replies]
@@ -101,7 +103,10 @@ def _show(bundle: "Bundle", folder: Path, as_json: bool) -> None:
         say()
     say(f"bundle    {folder} ({facts.id})")
     say(f"model     {facts.model}, {facts.quantisation}, on {facts.engine}, with a context of {facts.context_size:,}")
-    say(f"inputs    {count(len(facts.tools), 'tool')}, {count(facts.traces, 'trace')}")
+    say(
+        f"inputs    {count(len(facts.tools), 'tool')}, {count(facts.traces, 'trace')}"
+        + f", of which {facts.pins:,} pinned" * bool(facts.pins)
+    )
     kind = "redacted" if facts.redacted else "as in the traces"
     say(f"text      {count(facts.examples, 'example')}, {kind}. --text lists them")
     if facts.changed_tools:
@@ -116,6 +121,7 @@ def _show(bundle: "Bundle", folder: Path, as_json: bool) -> None:
         say(f"signed    by the key {', '.join(facts.signed_by)}")
     if facts.previous:
         say(f"rollback  to {facts.previous}")
+    _show_accuracy(bundle, facts)
 
 
 def _show_training(training: "TrainingSummary") -> None:
@@ -124,8 +130,6 @@ def _show_training(training: "TrainingSummary") -> None:
     if unlearnt := training["unlearnt_tools"]:
         say(f"unlearnt  {', '.join(unlearnt)}. A rebuild with --train and their traces teaches them")
     say(f"prior     {f'votes with a weight of {weight}' if (weight := training['prior_weight']) else 'only drafts'}")
-    if (accuracy := training["accuracy"]) is not None:
-        say(f"accuracy  {accuracy:.3f} on {count(training['held_back'], 'held-back trace')}")
 
 
 def _show_stored(bundle: "Bundle", facts: "Summary") -> None:
@@ -133,14 +137,36 @@ def _show_stored(bundle: "Bundle", facts: "Summary") -> None:
     if layout.pool:
         descriptions = f" and {count(facts.stored_cards, 'tool description')}" if layout.descriptions else ""
         kept = f"{count(facts.stored_examples, 'example')}{descriptions} at {layout.pool.bits} bits"
-        covered = "the traces' similarity to an example"
     else:
         kept = count(facts.prefixes, "exact prefix", "exact prefixes")
-        covered = "the clusters' examples"
     say(f"stored    {kept}: {facts.stored_tokens:,} tokens, {facts.static_tokens:,} of them for instructions and tools")
-    say(f"coverage  {facts.coverage:.0%} of {covered}")
-    if scores := bundle.manifest.comparison:
+
+
+def _show_accuracy(bundle: "Bundle", facts: "Summary") -> None:
+    training = facts.training
+    if training and training["accuracy"] is not None:
+        held = count(training["held_back"], "held-back trace")
+        real = (
+            f", and {training['real_accuracy']:.3f} on the {training['real_held_back']} real ones"
+            if training["real_held_back"]
+            else ""
+        )
+        synthetic = ", all synthetic" * (
+            bundle.manifest.training is not None and bundle.manifest.training.held_back_real == (0, 0)
+        )
+        say(f"accuracy  {training['accuracy']:.3f} on {held}{synthetic}{real}")
+    elif not training and (scores := bundle.manifest.comparison):
         when = " of the last full build" * bool(facts.changed_tools)
         spliced = "" if scores.spliced is None else f", {scores.spliced:.3f} with spliced ones"
         held = count(scores.traces, "held-back trace") + when
         say(f"accuracy  {scores.exact:.3f} with exact prompts{spliced}, on {held}")
+    elif counts := bundle.manifest.held_back:
+        right, total = map(sum, zip(*counts.values(), strict=True))
+        say(f"accuracy  {right / total:.3f} on held-back traces, of which each counts once for each of its tools")
+    else:
+        say("accuracy  unknown, since there were too few traces to hold any back")
+    if training and (least := training["min_confidence"]) is not None:
+        say(f"ask back  under a confidence of {least:g}, to keep wrong actions rare: pass --min-confidence {least:g}")
+    if confusions := bundle.manifest.confusions[:_SHOWN]:
+        pairs = (f"{each.wanted or 'no call'} got {each.got or 'no call'} ({each.count})" for each in confusions)
+        say(f"confused  {', '.join(pairs)}")

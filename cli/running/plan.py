@@ -10,6 +10,7 @@ from agentx.cli.output import call_text, complain, count, print_json, say
 
 if TYPE_CHECKING:
     from agentx.runtime import Plan
+    from agentx.runtime.explanation.explanation import Explanation
 
 
 def plan(
@@ -20,6 +21,9 @@ def plan(
         Option(metavar="FILE", help='JSON Lines of "request", maybe "history" and "context". - is stdin.'),
     ] = None,
     as_json: AsJson = False,
+    explain: Annotated[
+        bool, Option("--explain", help="Show runners-up, where the values came from, and the nearest traces.")
+    ] = False,
     show_prompt: Annotated[bool, Option("--show-prompt", help="Print the prompt, loaded and prefilled.")] = False,
     no_cache: Annotated[bool, Option("--no-cache", help="Compute all KV now, as the build did.")] = False,
     no_draft: Annotated[bool, Option("--no-draft", help="Decode one token a step.")] = False,
@@ -43,12 +47,14 @@ def plan(
     from agentx.cli.loading import planner_of
     from agentx.datasets.requests import BatchLine, read_requests
     from agentx.runtime import Agent
+    from agentx.runtime.explanation.explanation import Explainer
+    from agentx.runtime.planner.requests import checked_request
 
     requests: Iterable[BatchLine] = list(read_requests(batch, encoding)) if batch else [BatchLine("", request)]
     names = None if drafters is None else [name.strip() for name in drafters.split(",")]
-    with Agent(
-        planner_of(folder, context, threads, context_size, max_tokens, names, tools, encoding=encoding)
-    ) as agent:
+    planner = planner_of(folder, context, threads, context_size, max_tokens, names, tools, encoding=encoding)
+    explainer = Explainer(planner) if explain else None
+    with Agent(planner) as agent:
         for item in requests:
             try:
                 if item.fault or item.text is None:
@@ -65,15 +71,19 @@ def plan(
                 if not batch:
                     raise Exit(2) from None
             else:
-                _show(result, as_json=as_json, show_prompt=show_prompt, echo=bool(batch))
+                asked = checked_request(item.text, item.history, own)
+                explanation = explainer.explain(asked, result) if explainer else None
+                _show(result, explanation, as_json=as_json, show_prompt=show_prompt, echo=bool(batch))
 
 
-def _show(result: "Plan", as_json: bool, show_prompt: bool, echo: bool) -> None:
+def _show(result: "Plan", explanation: "Explanation | None", *, as_json: bool, show_prompt: bool, echo: bool) -> None:
+    from agentx.cli.running.explanation import show_explanation
 
     stats = result.stats
     if as_json:
         prompt = {"prompt": {"loaded": result.loaded_prompt, "prefilled": result.prefilled_prompt}}
-        print_json(result.to_json() | (prompt if show_prompt else {}))
+        explained = {"explanation": explanation.to_json()} if explanation else {}
+        print_json(result.to_json() | (prompt if show_prompt else {}) | explained)
         return
     if show_prompt:
         say(f"--- loaded: {count(stats.cached_tokens, 'token')} ---\n{result.loaded_prompt}")
@@ -84,6 +94,8 @@ def _show(result: "Plan", as_json: bool, show_prompt: bool, echo: bool) -> None:
         say(f"> {result.request}")
     lines = [f"{number}. {call_text(call)}" for number, call in enumerate(result.calls, 1)]
     say("\n".join(lines) or result.question or "No tool applies.")
+    if explanation:
+        show_explanation(explanation)
     loaded = f"{stats.cached_tokens:,} of {stats.prompt_tokens:,} prompt tokens loaded"
     written = f"{count(stats.output_tokens, 'token')} in {count(stats.steps, 'step')}"
     complain("", f"{stats.seconds:.2f} s: {loaded}, {written}, confidence {result.confidence:.2f}")

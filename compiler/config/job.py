@@ -17,13 +17,17 @@ _DEFAULT_BITS = 4
 class Job:
     given: BuildOptions
     tools: Sequence[Tool]
-    traces: Sequence[Trace]
+    traces: Sequence[Trace]  # with the pins
     instructions: str
     left_out: tuple[str, ...]  # the names of the tools that were filtered out
     redaction: str | None  # the digest of the rules that the traces have been through
     skipped: Mapping[str, int]  # traces, by cause
     keeps_adapter: bool = False  # an earlier bundle's, as it is or to train it further
     replies: ReplyTemplates = NO_TEMPLATES
+
+    @property
+    def pins(self) -> list[Trace]:
+        return [each for each in self.traces if each.is_pinned]
 
     @property
     def model(self) -> str:

@@ -59,6 +59,7 @@ class NameFlag(Flag):
 class BuildOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     tools: Annotated[Files, PathFlag("FILE", "Tools in any known format, or a folder.")] = _EMPTY
     traces: Annotated[Files, PathFlag("FILE", "A file, a folder or hf:OWNER/NAME.")] = _EMPTY
+    pin: Annotated[Files, PathFlag("FILE", "Traces that must come out right, here and in each rebuild.")] = _EMPTY
     mcp: Annotated[Texts, NameFlag("COMMAND", "An MCP server's command or URL, or mcpServers JSON.")] = _EMPTY
     module: Annotated[Files, PathFlag("FILE.py", "Python functions. The file is run.")] = _EMPTY
     format: Annotated[str | None, Flag("NAME", "Override the detected format, such as with openai.")] = None

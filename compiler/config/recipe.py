@@ -11,12 +11,14 @@ from agentx.artifacts.sizes import parse_size
 from agentx.compiler.config.inputs import read_inputs
 from agentx.compiler.config.job import Job, given_style
 from agentx.compiler.config.options import BuildOptions
+from agentx.compiler.data.pins import stored_pins
 from agentx.compiler.data.redaction import Redactor
 from agentx.compiler.data.replies.learning import learn_questions, learn_replies
 from agentx.compiler.data.replies.reading import read_replies
 from agentx.compiler.models.quantisation import QUANTS
 from agentx.compiler.prompt.style import PLAIN
 from agentx.datasets.files.text import read_text
+from agentx.datasets.workload import read_pins
 from agentx.runtime.engines import check_engine
 
 
@@ -72,4 +74,6 @@ class Recipe(BuildOptions):  # type: ignore[misc]
             keeps_adapter=keeps_adapter,
             replies=replies,
         )
-        return replace(job, traces=redactor.redact_all(job.tools, job.traces, trained=job.trained)) if redactor else job
+        traces = redactor.redact_all(job.tools, job.traces, trained=job.trained) if redactor else job.traces
+        pins = stored_pins(read_pins(list(map(Path, self.pin)), job.tools, self.encoding) if self.pin else [], redactor)
+        return replace(job, traces=[*traces, *pins])

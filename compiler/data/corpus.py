@@ -12,7 +12,8 @@ from agentx.artifacts.cache import digest_of
 from agentx.artifacts.records import Call, Json, Tool, Trace, Turn
 from agentx.artifacts.turns import without_calls
 from agentx.compiler.data.grounding.marking import Marker
-from agentx.compiler.data.held_back import draw_groups, draw_traces
+from agentx.compiler.data.held_back import draw_held_back
+from agentx.compiler.data.ranks import rank_of, without_overruled
 from agentx.compiler.data.small_talk import small_talk
 from agentx.runtime.prompt.synthetic_examples import synthetic_examples
 from agentx.runtime.values.marks import by_tool, marked_tool
@@ -51,7 +52,7 @@ class Corpus:
         asking = [trace for trace in distinct if trace.missing]
         distinct = [trace for trace in distinct if not trace.missing]
         had = {trace.calls[0].name: trace for trace in earlier}
-        held = draw_groups(tools, distinct, list(map(identity, distinct))) if trained else draw_traces(distinct)
+        held = draw_held_back(tools, distinct, list(map(identity, distinct)), trained=trained)
         made = [had.get(trace.calls[0].name, trace) for trace in synthetic_examples(tools, distinct)]
         kept = [trace for number, trace in enumerate(distinct) if number not in held]
         chatter = small_talk(tools, distinct) if len(distinct) + len(asking) >= MIN_TRACES else []
@@ -82,7 +83,15 @@ class Corpus:
 
     @property
     def kept(self) -> "Corpus":
-        return replace(self, examples=self.examples[: len(self.examples) - self.held_back], held_back=0)
+        held = self.held_asking
+        examples = self.examples[: len(self.examples) - self.held_back]
+        return replace(self, examples=examples, held_back=0, asking=[each for each in self.asking if each not in held])
+
+    @property
+    def held_asking(self) -> Sequence[Trace]:
+        """Returns the same share of the traces with `missing` as is held back of the others."""
+        count = len(self.asking) * self.held_back // max(1, len(self.examples))
+        return sorted((each for each in self.asking if not each.is_pinned), key=identity)[:count]
 
     @property
     def held(self) -> Sequence[Trace]:
@@ -102,7 +111,11 @@ def right_by_tool(traces: Sequence[Trace], right: Sequence[bool]) -> dict[str, t
 
 
 def _distinct(traces: Sequence[Trace], *, trained: bool) -> dict[bytes, Trace]:
-    return {identity(trace): trace for trace in map(_with_conversation if trained else bare, traces)}
+    """Of the traces for one request, only those of the highest rank stay."""
+    known: dict[bytes, Trace] = {}
+    for trace in map(_with_conversation if trained else bare, without_overruled(traces)):
+        known.setdefault(identity(trace), trace)
+    return known
 
 
 def _digest(known: dict[bytes, Trace]) -> str:
@@ -113,7 +126,7 @@ def bare(trace: Trace) -> Trace:
     """Drops results, the answer, and all but the end of the history, which has to fit a prompt among others."""
     history = tuple(Turn(turn.role, turn.content[:_MAX_TURN]) for turn in without_calls(trace.history)[-_MAX_TURNS:])
     calls = tuple(Call(call.name, call.arguments) for call in trace.calls)
-    return Trace(trace.request, calls, history, trace.context, missing=trace.missing)
+    return replace(trace, calls=calls, history=history, answer="", outcome="", labels={}, marked=None)
 
 
 def _with_conversation(trace: Trace) -> Trace:
@@ -134,9 +147,10 @@ def _hashed_trace_v1(trace: Trace) -> dict[str, Json]:
         "history": [_hashed_turn(turn) for turn in trace.history],
         "context": trace.context,
         "answer": trace.answer,
-        "generated_by": trace.generated_by,
+        "generated_by": "",
         "outcome": trace.outcome,
         **({"missing": trace.missing.to_json()} if trace.missing else {}),
+        **({} if trace.given is None else {"given": trace.given}),
     }
 
 
@@ -148,10 +162,11 @@ def _hashed_turn(turn: Turn) -> dict[str, Json]:
 def _sample(known: dict[bytes, Trace]) -> list[Trace]:
     """Each tool keeps a few, however rare it is. The rest is drawn evenly, so common tools stay common.
 
-    The draw is by each trace's own hash, so more traces leave most of the sample as it was.
+    The draw is by each trace's own hash, so more traces leave most of the sample as it was. A higher rank comes first.
     """
     traces = list(known.values())
-    order = sorted(range(len(known)), key=list(known).__getitem__)
+    hashes = list(known)
+    order = sorted(range(len(known)), key=lambda number: (-rank_of(traces[number]), hashes[number]))
     uses = Counter[str]()
     rare = set[int]()
     each = MAX_EXAMPLES // 2 // len({call.name for trace in traces for call in trace.calls} | {""})

@@ -15,24 +15,35 @@ _MAX_HELD = 96
 _MAX_HELD_TRAINED = 200  # since they also calibrate the confidence
 _MIN_HELD = 8
 _HELD_EVERY = 8
+_REAL_HELD_EVERY = 2  # beside synthetic traces. The build learns from them once they have served
 MIN_TO_HOLD_BACK = _MIN_HELD * _HELD_EVERY
 _MIN_LEFT = 3  # traces of each tool that are not held back
 _MIN_GROUPS = 8  # among the held-back traces. A plan that is too common for that will come again in real use
 
 
-def draw_traces(traces: Sequence[Trace]) -> set[int]:
-    """Returns the places of the traces to hold back."""
-    order = np.random.RandomState(0).permutation(len(traces)).tolist()
-    return _take(traces, ([place] for place in order), min(_MAX_HELD, len(traces) // _HELD_EVERY))
+def draw_held_back(
+    tools: Sequence[Tool], traces: Sequence[Trace], identities: Sequence[bytes], *, trained: bool
+) -> set[int]:
+    """Returns the places of the traces to hold back. Beside synthetic traces, real ones come first. No pin is taken."""
+    if trained:
+        groups = _groups(tools, traces, identities, wanted := min(_MAX_HELD_TRAINED, len(traces) // _HELD_EVERY))
+    else:
+        groups = [[place] for place in np.random.RandomState(0).permutation(len(traces)).tolist()]
+        wanted = min(_MAX_HELD, len(traces) // _HELD_EVERY)
+    groups = [group for group in groups if not any(traces[place].is_pinned for place in group)]
+    real = [group for group in groups if not traces[group[0]].generated_by]
+    first = real[: min(len(real) // _REAL_HELD_EVERY, wanted)] if len(real) < len(groups) else real
+    return _take(traces, [*first, *(group for group in groups if traces[group[0]].generated_by)], wanted)
 
 
-def draw_groups(tools: Sequence[Tool], traces: Sequence[Trace], identities: Sequence[bytes]) -> set[int]:
-    """Draws for a trained model, and keeps paraphrases together, since the model would know their plan by heart.
+def _groups(
+    tools: Sequence[Tool], traces: Sequence[Trace], identities: Sequence[bytes], wanted: int
+) -> list[list[int]]:
+    """Keeps paraphrases together, since a trained model would know their plan by heart.
 
-    Paraphrases are traces with the same plan, if that has free text. The draw is by hashes, so that a rebuild holds
+    Paraphrases are traces with the same plan, if that has free text. The order is by hashes, so that a rebuild holds
     back mostly the same traces.
     """
-    wanted = min(_MAX_HELD_TRAINED, len(traces) // _HELD_EVERY)
     enums = {tool.name: {path for path, each in value_schemas(tool).items() if "enum" in each} for tool in tools}
     plans = list(map(plan_identity, traces))
     counts = Counter(plans)
@@ -43,8 +54,10 @@ def draw_groups(tools: Sequence[Tool], traces: Sequence[Trace], identities: Sequ
             for earlier, call in enumerate(trace.calls)
             for path, value in values_of(decode(call.arguments, earlier))
         )
-        groups[plan if has_free_text and counts[plan] * _MIN_GROUPS <= wanted else own].append(place)
-    return _take(traces, (groups[key] for key in sorted(groups)), wanted)
+        # A teacher's values come from short lists, so its plans repeat by chance.
+        is_paraphrase = has_free_text and not trace.generated_by and counts[plan] * _MIN_GROUPS <= wanted
+        groups[plan if is_paraphrase else own].append(place)
+    return [groups[key] for key in sorted(groups)]
 
 
 def plan_identity(trace: Trace) -> bytes:

@@ -75,7 +75,7 @@ class Redactor:
 
     def find(self, trace: Trace) -> list[_Found]:
         earlier = [[call.arguments, call.result] for turn in trace.history for call in turn.calls]
-        found = list(_named([*(call.arguments for call in trace.calls), *earlier]))
+        found = list(_named([*(call.arguments for call in trace.calls), trace.given, *earlier]))
 
         def note(text: str) -> str:
             found.extend(_Found.of(CUSTOM, hit) for own in self._custom for hit in own.finditer(text) if hit[0].strip())
@@ -98,7 +98,8 @@ class Redactor:
         order |= {each.identity: number for number, each in enumerate(in_text)}
         found.sort(key=lambda each: -len(each.text))
         variants = re.compile("|".join(f"({_variants(each)})" for each in found), re.IGNORECASE)
-        rest = dump(_rewritten(spoken, lambda text: variants.sub("0", text)).to_json(), sort=True)
+        blanked = _rewritten(spoken, lambda text: variants.sub("0", text))
+        rest = dump(replace(blanked, generated_by="", outcome="").to_json(), sort=True)
 
         def replacement(match: re.Match[str]) -> str:
             each = found[(match.lastindex or 1) - 1]
@@ -198,4 +199,8 @@ def _rewritten(trace: Trace, change: Callable[[str], str], numbers: bool = True)
     request = change(trace.request)
     history = tuple(map(rewrite, trace.history))
     calls = tuple(Call(call.name, walk(call.arguments, nested=False)) for call in trace.calls)
-    return Trace(request, calls, history, change(trace.context), missing=trace.missing)
+    given = trace.given and walk(trace.given, nested=False)
+    context = change(trace.context)
+    return replace(
+        trace, request=request, calls=calls, history=history, context=context, given=given, answer="", labels={}
+    )

@@ -1,9 +1,10 @@
 """Drift is how today's inputs differ from a bundle's. It decides, without a model, if the static prefix can stay."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from agentx.artifacts.records import Json, Tool, dump
+from agentx.artifacts.cache import digest_of
+from agentx.artifacts.records import Json, Tool, Trace, dump
 from agentx.artifacts.schemas.structure import Signature
 from agentx.artifacts.schemas.validation import CallChecker
 from agentx.compiler.config.job import Job
@@ -87,7 +88,7 @@ def compare(previous: Previous, job: Job, source: ModelSource, traced: bool = Tr
     had = [trace for trace in previous.examples[len(made) :] if not is_small_talk(trace)] + previous.asking
     faults = [checker.diagnose_trace(trace) for trace in had]
     fitting = [trace for trace, fault in zip(had, faults, strict=True) if not fault]
-    job = replace(job, tools=tools, traces=job.traces if traced else fitting)
+    job = replace(job, tools=tools, traces=job.traces if traced else [*_without_pins(fitting, previous), *job.pins])
     earlier = [trace for trace in made if trace.calls[0].name not in changed]
     corpus = Corpus.of(tools, job.traces, earlier, trained=job.trained)
     before = set(map(identity, had))
@@ -122,6 +123,12 @@ def compare(previous: Previous, job: Job, source: ModelSource, traced: bool = Tr
         unlearnt, corpus = find_unlearnt(previous, tools, corpus)
         return replace(drift, corpus=corpus, unlearnt=unlearnt)
     return replace(drift, full=_reasons(previous, drift, source) if drift.due else [])
+
+
+def _without_pins(traces: Sequence[Trace], previous: Previous) -> list[Trace]:
+    """The earlier pins are among the examples, and only those that the job still has may stay."""
+    origins = {each.origin for each in previous.bundle.pins}
+    return [each for each in traces if each.origin not in origins]
 
 
 def _changes(old: Tool, new: Tool) -> list[str]:
@@ -164,6 +171,7 @@ def _others(previous: Previous, job: Job, source: ModelSource) -> dict[str, Chan
         "engine": (inputs.engine, engine_release(source.engine)),
         "training": ("on" if manifest.training else "off", "on" if job.trained else "off"),
         "replies": (_state(manifest.replies.digest if manifest.replies else None), _state(job.replies.digest)),
+        "pins": (_pinned(previous.bundle.pins), _pinned(job.pins)),
         "left out": (", ".join(inputs.left_out), ", ".join(job.left_out)),
         **{name: (_shown(inputs.options, name), _shown(options, name)) for name in sorted({*inputs.options, *options})},
     }
@@ -175,6 +183,10 @@ def _others(previous: Previous, job: Job, source: ModelSource) -> dict[str, Chan
     if inputs.redaction != job.redaction:
         found["redaction"] = Change(_state(inputs.redaction), _state(job.redaction))
     return found
+
+
+def _pinned(pins: Sequence[Trace]) -> str:
+    return f"{len(pins):,} ({digest_of(b''.join(sorted(map(identity, pins))))[7:19]})" if pins else "none"
 
 
 def _state(digest: str | None) -> str:
@@ -196,7 +208,7 @@ def _reasons(previous: Previous, drift: Drift, source: ModelSource) -> list[str]
     manifest = previous.manifest
     traces = len(drift.corpus.traces)
     stored = max(len(manifest.layout.examples), manifest.revision.stored)
-    others = set(drift.others) - {"left out", "replies"}
+    others = set(drift.others) - {"left out", "replies", "pins"}
     if source.engine == manifest.fingerprint.engine:  # stored KV does not depend on an engine's release
         others.discard("engine")
     found = [f"a change of {name}" for name in drift.others if name in others]

@@ -1,5 +1,6 @@
 """What a comparison or a rebuild is not given on the command line, it takes from the earlier bundle."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,19 +11,24 @@ from agentx.artifacts.bundle.reader import Bundle
 from agentx.artifacts.bundle.replies import ReplyTemplates
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.progress import Progress
-from agentx.artifacts.records import Tool
+from agentx.artifacts.records import Tool, Trace
+from agentx.artifacts.schemas.validation import CallChecker
 from agentx.compiler.config.job import Job
 from agentx.compiler.config.recipe import Recipe
+from agentx.compiler.data.pins import name_of, stored_pins
 from agentx.compiler.data.redaction import Redactor
 from agentx.compiler.models import ModelSource, locate
 from agentx.compiler.models.quantisation import quant_for
+from agentx.runtime.planner.pins import Pins
 
+_log = logging.getLogger("agentx")
 _OF_UNTRAINED = ("exact", "tune", "examples", "tool_list")  # options about what only an untrained model reads
 
 
 def whole_job(recipe: Recipe, bundle: Bundle | None) -> Job:
-    """Inherits only a trained bundle's adapter, which stays whether or not the recipe asks for training."""
-    return recipe.job(keeps_adapter=bool(bundle and bundle.manifest.training))
+    """Inherits only the pins and a trained bundle's adapter, which stays even if the recipe asks for no training."""
+    job = recipe.job(keeps_adapter=bool(bundle and bundle.manifest.training))
+    return replace(job, traces=[*_inherited_pins(recipe, job, bundle), *job.traces]) if bundle else job
 
 
 def inherited_job(recipe: Recipe, bundle: Bundle, fallback: Sequence[Tool] = ()) -> Job:
@@ -44,9 +50,26 @@ def inherited_job(recipe: Recipe, bundle: Bundle, fallback: Sequence[Tool] = ())
         if not tools:
             raise InputError(f"{bundle.root}: its --include and --exclude leave none of these tools. Pass others")
         job = replace(job, tools=tools, traces=traces, left_out=inputs.left_out)
+    job = replace(job, traces=[*_inherited_pins(recipe, job, bundle), *job.traces])
     instructions = job.instructions if recipe.instructions else bundle.manifest.prompt_format.instructions
     replies = _inherited_replies(recipe, job, bundle)
     return replace(job, instructions=instructions, redaction=job.redaction or inputs.redaction, replies=replies)
+
+
+def _inherited_pins(recipe: Recipe, job: Job, bundle: Bundle) -> list[Trace]:
+    """A pin stays until its own file is given again without it, or a new pin has its request."""
+    names = [Path(each).name for each in recipe.pin]
+    new = Pins(job.pins)
+    old = [each for each in bundle.pins if not new.find(each.to_request())]
+    kept = [each for each in old if not each.origin.startswith(tuple(name + mark for name in names for mark in ",/"))]
+    for pin in (each for each in old if each not in kept):
+        _log.warning("%s", f'This pin is dropped, since its file no longer has it: "{pin.request[:80]}"')
+    checker = CallChecker(job.tools)
+    for pin in kept:
+        if fault := checker.diagnose_trace(pin):
+            advice = "Pass its file again with --pin, mended or without it"
+            raise InputError(f"{bundle.root}: {name_of(pin)} no longer fits the tools: {fault.message}. {advice}")
+    return stored_pins(kept, Redactor(recipe.redact_pattern) if job.redaction else None)
 
 
 def _inherited_replies(recipe: Recipe, job: Job, bundle: Bundle) -> ReplyTemplates:

@@ -1,6 +1,5 @@
 """A rebuild and a comparison read an earlier bundle through `Previous`."""
 
-import json
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -28,14 +27,12 @@ class Previous:
 
     @cached_property
     def examples(self) -> list[Trace]:
-        examples = Examples(self.bundle.arrays(self.manifest.examples))
-        return [examples[index] for index in range(len(examples))]
+        return [each for each in self._traces if not each.missing]
 
     @cached_property
     def asking(self) -> list[Trace]:
         """Returns the traces with `missing`, which the bundle keeps beside its examples."""
-        stored = self.bundle.arrays(self.manifest.examples).get("asking")
-        return [] if stored is None else list(map(Trace.from_json, json.loads(stored.tobytes())))
+        return [each for each in self._traces if each.missing]
 
     @cached_property
     def learnt_traces(self) -> frozenset[bytes]:
@@ -55,6 +52,10 @@ class Previous:
             if len(rows := np.flatnonzero(shard["pieces"] == chunk_id(chunk))):
                 return shard["tokens"][rows], shard["keys"][rows]
         return None
+
+    @cached_property
+    def _traces(self) -> list[Trace]:
+        return Examples(self.bundle.arrays(self.manifest.examples)).traces()
 
     @cached_property
     def _shards(self) -> list[Arrays]:

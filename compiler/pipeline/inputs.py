@@ -17,6 +17,7 @@ from agentx.compiler.config.recipe import Recipe
 from agentx.compiler.data.corpus import MIN_TRACES, Corpus
 from agentx.compiler.data.grounding.learning import learn_groundings
 from agentx.compiler.data.held_back import MIN_TO_HOLD_BACK
+from agentx.compiler.data.pins import check_pins
 from agentx.compiler.data.redaction import warn_of_private_text
 from agentx.compiler.incremental.drift import Drift, compare
 from agentx.compiler.incremental.inheritance import checkpoint_of, inherited_job, source_of, whole_job
@@ -53,7 +54,8 @@ def read_inputs(recipe: Recipe, old: Path | None, progress: Progress, *, whole: 
     bundle = _open(old, whole=whole) if old else None
     with ThreadPoolExecutor(1) as beside:
         checked = beside.submit(_undamaged, bundle)  # hashing takes seconds
-        job = inherited_job(recipe, bundle) if bundle and not whole else whole_job(recipe, bundle)
+        fallback = bundle.tools if bundle and recipe.pin else ()  # new pins are reason enough for a rebuild
+        job = inherited_job(recipe, bundle, fallback) if bundle and not whole else whole_job(recipe, bundle)
         source = source_of(recipe, bundle, whole, progress)
         previous = checked.result()
     traced = whole or bool(recipe.traces) or not (bundle and bundle.manifest.inputs.trace_count)
@@ -89,6 +91,7 @@ def hold_back(raw: RawInputs, progress: Progress) -> BuildInputs:
         source = checkpoint_of(previous.bundle, progress) if previous and not job.given.model else source
         check_trainable(job, source, corpus)
     corpus = corpus.grounded(job.tools, _groundings(job, corpus, previous if drift and drift.unlearnt else None))
+    check_pins(job.pins, job.tools, corpus.groundings)
     if not (previous and source.gives(previous.manifest)):
         return BuildInputs(job, source, corpus, drift, weights=None, previous=None)
     # Under another redaction only the weights are reused, so that no text can come along.

@@ -8,8 +8,11 @@ import msgspec
 from agentx.artifacts.arrays import Arrays, pack_arrays
 from agentx.artifacts.bundle.manifest import FORMAT, ArbiterPrompts, Inputs, Manifest, Revision, version_for
 from agentx.artifacts.bundle.reader import Bundle
+from agentx.artifacts.errors import InputError
 from agentx.artifacts.progress import Progress
 from agentx.artifacts.records import dump
+from agentx.compiler.data.comparison import is_right
+from agentx.compiler.data.pins import name_of
 from agentx.compiler.incremental.revision import stored_style
 from agentx.compiler.pipeline.adapter.calibration import Calibrated, calibrate, confirm_adapter
 from agentx.compiler.pipeline.adapter.record import record_training
@@ -30,6 +33,7 @@ from agentx.compiler.pipeline.tuning import tune_style
 from agentx.compiler.pipeline.validation import Choice, validate, with_weight
 from agentx.runtime.decoding.drafts.suffixes import suffix_index
 from agentx.runtime.engines import engine_release
+from agentx.runtime.planner.planner import Planner
 from agentx.runtime.planner.probe import try_request
 from agentx.runtime.planner.session import Session
 
@@ -79,9 +83,10 @@ def write_manifest(
     grammars = add(msgspec.json.encode(prompts.fragments))
     training = record_training(context, prompts, calibrated)
     groundings = add(msgspec.json.encode(corpus.groundings)) if corpus.groundings else None
+    pins = add(dump([each.to_json() | {"origin": each.origin} for each in job.pins])) if job.pins else None
     manifest = Manifest(
         format=FORMAT,
-        version=version_for(training, groundings),
+        version=version_for(training, groundings, pins),
         inputs=Inputs(
             traces=corpus.digest,
             model=context.source.digest,
@@ -115,11 +120,17 @@ def write_manifest(
         training=training,
         groundings=groundings,
         replies=add(job.replies.encode()) if job.replies.digest else None,
+        pins=pins,
+        confusions=calibrated.confusions if calibrated else choice.confusions,
     )
     context.staging.seal(manifest, manifest.encode())
 
 
 def smoke_test(context: BuildContext) -> None:
-    """Loads the staged bundle as a device would, and plans one request with it."""
+    """Loads the staged bundle as a device would, and plans one request and each pin with it."""
     with context.progress.stage("Planning a trial request"):
-        try_request(Session(Bundle(context.staging.root), context.model))
+        planner = Planner(Session(Bundle(context.staging.root), context.model))
+        try_request(planner)
+        for pin in context.job.pins:
+            if not is_right(planner.plan(pin.to_request()), pin):
+                raise InputError(f"{name_of(pin)} does not come out right. Any bundle that was there is unchanged")

@@ -13,9 +13,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from agentx.artifacts.arrays import Array, Arrays
-from agentx.artifacts.bundle.manifest import Comparison, Layout, Settings
+from agentx.artifacts.bundle.manifest import Comparison, Confusion, Layout, Settings
 from agentx.artifacts.errors import PlanError
-from agentx.artifacts.records import Trace
+from agentx.artifacts.records import Tool, Trace
+from agentx.compiler.data.comparison import count_confusions, tools_of
 from agentx.compiler.data.corpus import right_by_tool
 from agentx.compiler.kv_cache.limits import MODEL_WEIGHT
 from agentx.compiler.pipeline.context import BuildContext, KVWorkspace
@@ -30,6 +31,7 @@ from agentx.runtime.planner.input_processor import InputProcessor, PreparedReque
 from agentx.runtime.planner.requests import Facts, PlanParams
 from agentx.runtime.planner.toolsets import Toolsets
 from agentx.runtime.predictor.predictors import Predictors
+from agentx.runtime.predictor.selector import Selector
 
 _WEIGHTS = (MODEL_WEIGHT, 0.15, 0.5, 0.75, 1.0)  # of the model; the first stays unless another is clearly better
 _PRIOR_WEIGHTS = (0.0, 0.3, 0.7, 1.2)  # beside a trained model. With 0, the prior only drafts
@@ -63,6 +65,7 @@ class Choice:
     rates: Rates
     comparison: Comparison | None
     held_back: dict[str, tuple[int, int]]
+    confusions: tuple[Confusion, ...] = ()
 
 
 def validate(context: BuildContext, workspace: KVWorkspace, predictors: TrainedPredictors, layouts: Layouts) -> Choice:
@@ -72,8 +75,9 @@ def validate(context: BuildContext, workspace: KVWorkspace, predictors: TrainedP
         old = previous.manifest
         names = {"", *(tool.name for tool in context.job.tools)}
         counts = {name: count for name, count in old.held_back.items() if name in names}
+        confusions = tuple(each for each in old.confusions if {each.wanted, each.got} <= names)
         rates = Rates(previous.bundle.arrays(old.drafts))
-        return Choice(layouts.preferred, _weight_in(old.settings), rates, old.comparison, counts)
+        return Choice(layouts.preferred, _weight_in(old.settings), rates, old.comparison, counts, confusions)
     if not held:
         return Choice(layouts.preferred, _weight_in(workspace.prompts.settings), Rates(), None, {})
     tried = [layout for layout in (layouts.exact, layouts.spliced) if layout]
@@ -89,7 +93,17 @@ def validate(context: BuildContext, workspace: KVWorkspace, predictors: TrainedP
         )
         if context.job.given.exact is not False and best.accuracy < exact.accuracy - _TOLERANCE:
             best = exact
-    return Choice(best.layout, best.weight, best.rates, comparison, right_by_tool(held, best.right))
+    wrong = [trace for trace, is_right in zip(held, best.right, strict=True) if not is_right]
+    confusions = _selector_confusions(context.job.tools, Selector(predictors.selector), wrong)
+    return Choice(best.layout, best.weight, best.rates, comparison, right_by_tool(held, best.right), confusions)
+
+
+def _selector_confusions(tools: Sequence[Tool], selector: Selector, wrong: Sequence[Trace]) -> tuple[Confusion, ...]:
+    """Teacher forcing does not show what a wrong plan would be, so the selector's favourite stands in for its tool."""
+    names = [*(tool.name for tool in tools), ""]
+    favourites = [names[int(selector.select(each.to_request()).probs.argmax())] for each in wrong]
+    pairs = [(tools_of(trace), [name]) for trace, name in zip(wrong, favourites, strict=True)]
+    return count_confusions((wanted, got) for wanted, got in pairs if got[0] not in wanted)
 
 
 def score_layout(

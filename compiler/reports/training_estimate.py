@@ -15,6 +15,7 @@ from agentx.compiler.pipeline.adapter.training import most_tokens, schedule_for
 from agentx.compiler.pipeline.formatting import Prompts
 from agentx.compiler.pipeline.inputs import BuildInputs
 from agentx.compiler.train.adapter.packing import Pack
+from agentx.compiler.train.adapter.schedule import distinct_count
 
 _WARM_UP = 2  # steps, besides the largest
 _TIMED = 7  # steps
@@ -62,7 +63,9 @@ def estimate_training(
             seconds += (perf_counter() - began) * len(held) / len(sample) * ROUNDS
         size = sum(a.size + b.size for a, b in trainer.factors().values()) * _FACTOR_BYTES
         saved = sum(array.nbytes for array in trainer.state().values())  # which a checkpoint copies to write them
-    return TrainingEstimate(trainer.device, len(schedule.traces), tokens, round(seconds), _peak_bytes() + saved, size)
+    return TrainingEstimate(
+        trainer.device, distinct_count(schedule.traces), tokens, round(seconds), _peak_bytes() + saved, size
+    )
 
 
 def _peak_bytes() -> int:

@@ -95,6 +95,7 @@ def train_selector(
         held_out[parts == fold] = expit(matrix[parts == fold] @ fitted["weights"].astype(np.float32) + fitted["bias"])
     index = _index(tools, examples, matrix[: len(examples)])
     index |= {"asking": np.frombuffer(dump([each.to_json() for each in asking]), np.uint8)} if asking else {}
+    index["origins"] = np.frombuffer(dump([each.origin for each in (*examples, *asking)]), np.uint8)
     return TrainedSelector(selector, index, matrix[: len(traces)], held_out[: len(traces)], len(examples))
 
 

@@ -1,5 +1,6 @@
 """The collection gathers the traces of all inputs before the tools are known, and then checks them against those."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -39,9 +40,15 @@ class Origin:
     file: Path
     place: str
 
+    @property
+    def short(self) -> str:
+        """Returns the place without the folders above the source, which a bundle should not give away."""
+        return self.place.removeprefix(f"{self.source.parent}{os.sep}")
+
 
 class Collection:
-    def __init__(self, findings: Findings) -> None:
+    def __init__(self, findings: Findings, *, keeps_undone: bool = False) -> None:
+        self._keeps_undone = keeps_undone
         self._findings = findings
         self._found: list[tuple[Origin, list[Trace | LeftOut]]] = []
         self._logged: dict[int, list[Trace | LeftOut]] = {}  # by the hash of their exchange's messages
@@ -102,7 +109,7 @@ class Collection:
                         trace.missing, name=aliases.get(trace.missing.name, trace.missing.name)
                     )
                     trace = replace(_renamed(trace, aliases), history=history, missing=missing)
-                if trace.outcome not in ("", DONE):
+                if trace.outcome not in ("", DONE) and not self._keeps_undone:
                     undone[origin.source] += 1
                     self._first.setdefault(origin.source, f'{origin.place}: its outcome is "{trace.outcome[:40]}"')
                 elif left_out and any(each and each.name in left_out for each in (*trace.calls, trace.missing)):
@@ -111,7 +118,7 @@ class Collection:
                 elif fault := checker.diagnose_trace(trace):
                     self.skip(origin, fault.cause, fault.message)
                 else:
-                    kept.append(trace)
+                    kept.append(replace(trace, origin=origin.short))
                     self._usable[origin.source] += 1
         if filtered:
             self._findings.note(f"Traces that are left out with the tools that they call: {filtered.total():,}")

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.json_text import parse_json, structured
-from agentx.artifacts.records import Call, Json, Trace, required
+from agentx.artifacts.records import TRACE_KEYS, Call, Json, Trace, required
 from agentx.artifacts.references import encode
 from agentx.artifacts.schemas.definitions import read_definitions
 from agentx.datasets.traces import bfcl, chats, hermes, otel
@@ -17,7 +17,6 @@ from agentx.datasets.traces.conversations.mistakes import NOT_TO_LEARN, calls_ma
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,20})(\.[0-9]{1,20})?")
 _NUMERIC = ("integer", "number")
-_NATIVE = frozenset(("request", "calls", "history", "context", "answer", "generated_by", "outcome", "missing", "tools"))
 _NATIVE_CALL = {"name", "arguments", "result"}
 
 
@@ -32,12 +31,12 @@ def _read_native(record: dict[str, Json]) -> Iterator[Entry]:
     if isinstance(record.get("history"), list):
         record["history"] = list(map(_native_turn, record["history"]))
     calls = record.get("calls")
-    if not isinstance(calls, list) or (record.keys() <= _NATIVE and all(map(_is_native_call, calls))):
+    if not isinstance(calls, list) or (record.keys() <= TRACE_KEYS and all(map(_is_native_call, calls))):
         yield Entry(record.get("tools"), Trace.from_json(record))
         return
     trace = Trace.from_json(record | {"calls": []})
     steps = [_native_step(call, number) for number, call in enumerate(calls)]
-    if not steps and (stray := stray_call(record, _NATIVE)):
+    if not steps and (stray := stray_call(record, TRACE_KEYS)):
         steps = [stray]
     yield Entry(record.get("tools"), _with_plan(trace, steps, record))
 
@@ -78,7 +77,7 @@ def _read_xlam(record: dict[str, Json]) -> Iterator[Entry]:
     steps = read_calls(required(record, key, object, "an xLAM record"), key)
     for earlier, step in enumerate(steps):
         step.call = Call(step.call.name, encode(_with_numbers(step.call, record.get("tools")).arguments, earlier))
-    if not steps and (stray := stray_call(record, _NATIVE)):
+    if not steps and (stray := stray_call(record, TRACE_KEYS)):
         steps = [stray]
     yield Entry(record.get("tools"), _with_plan(trace, steps, record))
 

@@ -63,6 +63,7 @@ class Chat:
             [options.allow] if isinstance(options.allow, str) else options.allow or (), options.consent
         )
         self._executor = Executor(tools, planner.facts.allowed_values, permissions, options.timeout, options.on_step)
+        self._facts = planner.facts
         self._params = PlanParams(toolset=toolset, keep_history=lasts)
 
     @property
@@ -88,7 +89,8 @@ class Chat:
     def _record(self, run: Run, trace: Trace) -> None:
         if self._options.log is not None:
             try:
-                log.append(Path(self._options.log), trace)
+                labels = {"confidence": round(run.confidence, 4), "time": self._facts.now.isoformat(timespec="seconds")}
+                log.append(Path(self._options.log), replace(trace, labels=labels))
             except InputError as error:  # the calls have run, so their account must still reach the caller
                 _log.warning("%s", error)
         self._remember(trace.request, run)

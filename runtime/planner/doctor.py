@@ -12,6 +12,7 @@ from agentx.artifacts.shipping.signature import Trust
 from agentx.artifacts.sizes import format_size
 from agentx.runtime import engines
 from agentx.runtime.engines import machine
+from agentx.runtime.planner.planner import Planner
 from agentx.runtime.planner.probe import check_kv, kv_gap, try_request
 from agentx.runtime.planner.session import Session
 
@@ -115,4 +116,4 @@ def _try(session: Session, fit: Fit) -> None:
     if (gap := kv_gap(session)) is not None:
         fit.kv = f"loads, and is within {gap:.1%} of what this engine computes"
         check_kv(gap)
-    try_request(session)
+    try_request(Planner(session))

@@ -41,6 +41,7 @@ def questioned(request: Request) -> Request | None:
 @dataclass(frozen=True)
 class FollowUps:
     generate: Callable[[Request, PlanParams], UncheckedPlan]  # which has the model write a plan
+    pinned: Callable[[Request, PlanParams, bool], UncheckedPlan | None]  # which gives the plan of a pin
     input_processor: InputProcessor
     replies: Replies
     predictors: Predictors
@@ -51,6 +52,9 @@ class FollowUps:
         self, request: Request, params: PlanParams, toolset: Toolset, questions: int = _MAX_QUESTIONS
     ) -> UncheckedPlan:
         """Plans a request, which may be the answer to the last of so many `questions`."""
+        is_pending = questions < _MAX_QUESTIONS
+        if pinned := self.pinned(request, params, is_pending):
+            return pinned
         if not (questions and (earlier := questioned(request))):
             return self.generate(request, params)
         own = None

@@ -25,3 +25,10 @@ def guessed_arguments(decoded: Decoded, notation: Notation) -> Iterator[tuple[in
         if place not in seen and math.prod(probs) < _MIN_PROB:
             yield place
         seen.add(place)
+
+
+def probability_outside_texts(decoded: Decoded) -> float:
+    """Returns the joint probability of the tokens that have no part in any string."""
+    strings = [range(*each.span()) for each in STRINGS.finditer(decoded.text.encode())]
+    outside = (p for span, p in decoded.probs if not any(span.start < s.stop and s.start < span.stop for s in strings))
+    return math.prod(outside)

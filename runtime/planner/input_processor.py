@@ -17,7 +17,7 @@ from agentx.runtime.grammar.copy_filter import CopyFilter
 from agentx.runtime.grammar.matcher import TokenFilter
 from agentx.runtime.grammar.reference_filter import ReferenceFilter
 from agentx.runtime.grammar.value_constraints import ValueConstraints
-from agentx.runtime.planner.guesses import guessed_arguments
+from agentx.runtime.planner.guesses import guessed_arguments, probability_outside_texts
 from agentx.runtime.planner.requests import Facts, PlanParams
 from agentx.runtime.planner.toolsets import Toolset
 from agentx.runtime.predictor.logits_processor import PriorLogitsProcessor, TokenOffsets
@@ -70,12 +70,16 @@ class PreparedRequest:
         guessed = set(guessed_arguments(decoded, self.toolset.renderer.notation))
         return self.parse(decoded.text, () if self.params.sampling else guessed)
 
-    def coverage(self, text: str) -> float:
-        """Returns a factor on the confidence, which is low if some words ask for a tool that the plan lacks."""
-        if not self.prior_state:
-            return 1.0
-        calls = self.toolset.renderer.notation.parse(text, len(self.request.made))
-        return coverage(*self.prior_state, [*self.toolset.renderer.shown(self.request).made, *calls])
+    def confidence(self, decoded: Decoded, resolution: Resolution) -> float:
+        """Returns the confidence before calibration. It is low if some words ask for a tool that the plan lacks.
+
+        A question does not depend on the texts that the model wrote, least of all on the one that it only guessed.
+        """
+        product = probability_outside_texts(decoded) if resolution.missing else decoded.confidence
+        if self.params.single or not self.prior_state:
+            return product
+        calls = self.toolset.renderer.notation.parse(decoded.text, len(self.request.made))
+        return product * coverage(*self.prior_state, [*self.toolset.renderer.shown(self.request).made, *calls])
 
     @property
     def filters(self) -> list[TokenFilter]:

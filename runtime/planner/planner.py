@@ -17,6 +17,7 @@ from agentx.runtime.grammar.matcher import Grammar, Vocabulary
 from agentx.runtime.kv_cache.cache import LoadedPrompt
 from agentx.runtime.planner.follow_ups import FollowUps
 from agentx.runtime.planner.input_processor import InputProcessor, PreparedRequest
+from agentx.runtime.planner.pins import Pins, pinned_plan
 from agentx.runtime.planner.requests import Facts, PlanParams
 from agentx.runtime.planner.session import Session
 from agentx.runtime.planner.toolsets import Toolset, Toolsets
@@ -24,6 +25,8 @@ from agentx.runtime.planner.unchecked_plan import UncheckedPlan
 from agentx.runtime.predictor.predictors import Predictors
 from agentx.runtime.replies.questions import ask_for_listed
 from agentx.runtime.replies.replies import Replies
+from agentx.runtime.values.clock import now_in
+from agentx.runtime.values.gaps import Resolution
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,13 +80,14 @@ class Planner:
         self.facts: Final = facts
         self.max_tokens: Final = max_tokens or manifest.settings.max_tokens
         self.predictors: Final = Predictors.of(bundle)
+        self.pins: Final = Pins(bundle.pins)
         self.replies: Final = Replies.of(bundle)
         self.toolsets: Final = Toolsets(
             bundle.tools, bundle.fragments, session.renderer, session.vocabulary, bundle.learnt, bundle.groundings
         )
         self.destructive: Final = frozenset(tool.name for tool in tools or () if tool.effect == DESTROYS)
         own = self.toolsets.own
-        self._toolset = own if tools is None else self.toolsets.in_place(tools, manifest.inputs.left_out)
+        self.toolset: Final = own if tools is None else self.toolsets.in_place(tools, manifest.inputs.left_out)
         self.input_processor: Final = InputProcessor(
             session.model, own, self.predictors, manifest.layout, session.settings, tables, facts
         )
@@ -92,6 +96,7 @@ class Planner:
         self._drafting = Drafting(tables, states, session.curve, capabilities, drafters)
         self._follow_ups = FollowUps(
             self._generate,
+            self._pinned,
             self.input_processor,
             self.replies,
             self.predictors,
@@ -103,7 +108,7 @@ class Planner:
     def plan(self, request: Request, params: PlanParams = PlanParams()) -> Plan:
         """Returns calls that fit their schemas, or a question. Raises `PlanError` if the model gives neither."""
         began = perf_counter()
-        toolset = params.toolset or self._toolset
+        toolset = params.toolset or self.toolset
         unchecked = self._follow_ups.plan(request, replace(params, toolset=toolset), toolset)
         if unlisted := unchecked.unlisted:
             wording = self.replies.wording(request)
@@ -123,6 +128,18 @@ class Planner:
         """Computes the KV that the next request of this conversation will need."""
         self.session.cache.warm(self.session.static, self.input_processor.history_segment(history))
 
+    def _pinned(self, request: Request, params: PlanParams, is_pending: bool) -> UncheckedPlan | None:
+        """A plan that `is_pending` is to be completed by an answer, and for that a pin must have its other values."""
+        if not (pin := self.pins.find(request)) or (is_pending and pin.missing and pin.given is None):
+            return None
+        toolset = params.toolset or self.toolset
+        if not (resolution := pinned_plan(pin, request, toolset, now_in(request.context, self.facts.now))):
+            return None
+        resolution = Resolution(resolution.calls[:1], resolution.gaps[:1]) if params.single else resolution
+        decoded = Decoded(LoadedPrompt(()), text="", tokens=0, steps=0, prefill_end=perf_counter())
+        constraints = self.input_processor.constraints(toolset, request)
+        return UncheckedPlan.of(resolution, decoded, constraints, len(request.made))
+
     def _generate(self, request: Request, params: PlanParams) -> UncheckedPlan:
         """Has the model write a plan."""
         prepared = self.input_processor.prepare(request, params)
@@ -133,7 +150,7 @@ class Planner:
             with suppress(PlanError):  # the first plan's fault says more
                 decoded = self._retry(prepared, decoded, resolution.calls, fault)
                 resolution = prepared.resolve(decoded)
-        confidence = decoded.confidence * (1.0 if params.single else prepared.coverage(decoded.text))
+        confidence = prepared.confidence(decoded, resolution)
         if training := self.session.bundle.manifest.training:
             is_learnt = prepared.is_learnt(resolution.calls)
             confidence = calibrated(confidence, training.calibration) if is_learnt else confidence / 2

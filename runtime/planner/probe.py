@@ -27,7 +27,7 @@ def probe(bundle: Bundle, require_kv: bool, threads: int | None) -> None:
                 cause = session.chunks.why_unused
                 raise RefusedError(f"this engine cannot load its KV ({cause}), and --require-kv is given")
             check_kv(gap or 0.0)
-            try_request(session)
+            try_request(Planner(session))
     except AgentxError as error:
         raise RefusedError(str(error)) from None
 
@@ -56,11 +56,10 @@ def check_kv(gap: float) -> None:
         raise RefusedError(f"this engine computes other KV than the bundle has, by {gap:.0%}")
 
 
-def try_request(session: Session) -> None:
+def try_request(planner: Planner) -> None:
     """Plans one of the bundle's examples. A model may fail at that though all else works, so that only warns."""
-    planner = Planner(session)
     examples = planner.predictors.examples
-    request = examples[len(examples) - 1].to_request() if len(examples) else Request(session.bundle.tools[0].name)
+    request = examples[len(examples) - 1].to_request() if len(examples) else Request(planner.predictors.tools[0].name)
     try:
         planner.plan(request)
     except PlanError as error:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from agentx.artifacts.arrays import Array, Arrays, greatest
-from agentx.artifacts.records import Call, Trace
+from agentx.artifacts.records import Call, Json, Trace
 from agentx.runtime.predictor.selector import Selection
 
 _NEIGHBOURS = 16
@@ -28,6 +28,12 @@ class Examples:
         start, end = self._arrays["record_starts"][index : index + 2]
         trace = Trace.from_json(record := json.loads(self._arrays["records"][start:end].tobytes()))
         return replace(trace, marked=tuple(map(Call.from_json, record["marked"]))) if "marked" in record else trace
+
+    def traces(self) -> list[Trace]:
+        """Returns the examples and then the traces with `missing`, each with its origin if the bundle has that."""
+        traces = [*(self[index] for index in range(self._count)), *map(Trace.from_json, self._listed("asking"))]
+        origins = self._listed("origins")
+        return [replace(each, origin=place) for each, place in zip(traces, origins, strict=True)] if origins else traces
 
     def steps(self, index: int) -> list[int]:
         """Returns the labels of an example's tools, in the order of its calls."""
@@ -55,3 +61,6 @@ class Examples:
         nearest = greatest(similarity, _NEIGHBOURS)
         weights = np.exp(_SHARPNESS * (similarity[nearest] - similarity.max(initial=0)))
         return list(zip(map(self.steps, nearest.tolist()), (weights / weights.sum()).tolist(), strict=True))
+
+    def _listed(self, name: str) -> list[Json]:
+        return list(json.loads(self._arrays[name].tobytes())) if name in self._arrays else []

@@ -29,7 +29,7 @@ _UNMATCHED = 0.15  # the share of the empty plan that goes to new tools, for the
 _LEAST = 0.02
 _MAX_SUMMARY = 300  # characters
 # The stop words of other languages count, and mostly for all tools alike.
-_STOP_WORDS = set(
+STOP_WORDS = set(
     "a an and any are at be by can do for from get how i in is it me my of on or please set that the this to up "  # noqa: SIM905
     "what with you your".split()
 )
@@ -127,7 +127,7 @@ def stems_used(tool: Tool, call: Call) -> set[str]:
 
 
 def _stems(text: str) -> set[str]:
-    return {stem(word) for word in plain_words(text) if word not in _STOP_WORDS}
+    return {stem(word) for word in plain_words(text) if word not in STOP_WORDS}
 
 
 def _keywords(tool: Tool) -> dict[str, float]:

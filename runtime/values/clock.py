@@ -8,6 +8,7 @@ from agentx.runtime.values.mentions import find_mentions
 
 _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _CLOCK = re.compile(r"(?<![0-9:])([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?(?:\s*([ap])\.?m\b)?", re.IGNORECASE)
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _AFTERNOON = ("下午", "傍晚", "晚上")
 _FAR_APART = (datetime(2001, 1, 1), datetime(2050, 7, 7))
 _SENTENCE = re.compile(r"(?<=[.!?\u3002]\s)|(?<=\n)")
@@ -43,6 +44,11 @@ def now_in(context: str, clock: datetime) -> datetime:
     """Returns the context's first date and first time. The `clock` gives what the context lacks."""
     told = stated_time(context)
     return datetime.combine(stated_date(context) or clock.date(), clock.time() if told is None else told)
+
+
+def clock_sentences(now: datetime) -> str:
+    """Tells the time as a context does, in English whatever the locale."""
+    return f"Today is {_WEEKDAYS[now.weekday()]}, {now.date().isoformat()}. The time is {now:%H:%M}."
 
 
 def without_clock(context: str) -> str:

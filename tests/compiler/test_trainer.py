@@ -2,6 +2,7 @@
 
 import gc
 from collections import Counter
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -16,17 +17,20 @@ import adapters
 import families
 import workloads
 from agentx.artifacts import InputError
+from agentx.artifacts.bundle.manifest import Calibration
 from agentx.artifacts.progress import Progress
+from agentx.artifacts.records import Call, Trace
 from agentx.compiler.models import locate, open_text_model
 from agentx.compiler.models.checkpoint import Checkpoint
 from agentx.compiler.models.network import load_network
 from agentx.compiler.train.adapter import loop, optimizer
-from agentx.compiler.train.adapter.calibration import USUAL, fit_calibration
+from agentx.compiler.train.adapter.calibration import USUAL, Trial, fit_calibration, recommended_threshold
 from agentx.compiler.train.adapter.coverage import covering
 from agentx.compiler.train.adapter.packing import Sample, pack
 from agentx.compiler.train.adapter.samples import Samples
 from agentx.compiler.train.adapter.schedule import Schedule
 from agentx.compiler.train.adapter.trainer import RANK, Score, Trainer, best_device
+from agentx.runtime.decoding.calibration import calibrated
 from workloads import trace
 
 SAMPLES = [
@@ -146,13 +150,13 @@ def test_coverage_takes_rare_tools_before_a_second_trace_of_a_common_one():
 def test_calibration_recovers_a_known_line():
     random = np.random.default_rng(0)
     log_odds = random.normal(1, 3, 3000)
-    found = fit_calibration(expit(log_odds), random.random(3000) < expit(0.8 * log_odds + 0.5))
+    found = fit_calibration(trials(expit(log_odds), random.random(3000) < expit(0.8 * log_odds + 0.5)))
     assert (found.slope, found.intercept) == pytest.approx((0.8, 0.5), abs=0.1)
 
 
 @pytest.mark.parametrize("right", [[], [True] * 3, [False, True, True]])
 def test_calibration_stays_near_the_usual_line_on_few_plans(right):
-    found = fit_calibration([0.9] * len(right), right)
+    found = fit_calibration(trials([0.9] * len(right), right))
     assert found.slope == pytest.approx(USUAL.slope, abs=0.15)
     assert found.intercept == pytest.approx(USUAL.intercept, abs=0.8)
 
@@ -212,3 +216,25 @@ def test_a_schedules_tokenizer_outlives_the_text_model_that_it_came_from(gguf):
     gc.collect()
     assert freeing.alive
     assert tokenizer.text("light up the attic") == expected
+
+
+def trials(products, right, teacher=""):
+    acting = Trace("go", (Call("go"),), generated_by=teacher)
+    return [Trial(acting, acting, bool(is_right), product) for product, is_right in zip(products, right, strict=True)]
+
+
+def test_a_few_real_traces_outweigh_as_many_synthetic_ones_in_calibration():
+    sure, wrong = ([0.99] * 40, [True] * 40), ([0.99] * 10, [False] * 10)
+    by_real = fit_calibration(trials(*sure, "teacher") + trials(*wrong))
+    alike = fit_calibration(trials(*sure) + trials(*wrong))
+    assert calibrated(0.99, by_real) < 0.6 < 0.7 < calibrated(0.99, alike)
+
+
+def test_the_recommended_threshold_is_the_lowest_that_keeps_wrong_actions_rare():
+    exact = Calibration(1, 0)
+    sure = trials([0.999] * 90, [True] * 90)
+    assert recommended_threshold(sure, exact) == 0
+    assert recommended_threshold(sure + trials([0.42] * 10, [False] * 10), exact) == 0.45
+    declining = [replace(each, plan=Trace("go")) for each in trials([0.42] * 10, [False] * 10)]
+    assert recommended_threshold(sure + declining, exact) == 0
+    assert recommended_threshold([], exact) is None

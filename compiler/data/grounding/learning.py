@@ -27,7 +27,7 @@ _MAX_NOVEL = 0.03  # of the values: those that are neither said nor in another t
 _MIN_MARKED = 0.6  # of the values: those that have words
 _MIN_MARKED_IF_DECLARED = 0.3  # where the schema says that they are of that kind
 _NEARLY_ALL = 0.99
-_MAX_CONSTANTS = 2  # unsaid numbers. More show that the numbers are worked out, as an index from 0 is
+MAX_CONSTANTS = 2  # unsaid numbers. More show that the numbers are worked out, as an index from 0 is
 _MIN_CONSTANT = 3  # traces that have a number without saying it, from which any request may
 _MIN_SHAPED = 2  # texts
 _MIN_PART = 3  # characters, under which a value stands in some word by chance
@@ -51,7 +51,7 @@ def learn_groundings(
         if schema := schemas.get(name, {}).get(path):
             is_usual = 2 * len(seen) > calls[name] + _MIN_LEAD
             blank = Grounding(name, path, "text", in_words=path in cut, is_usual=is_usual)
-            options[name, path] = list(_groundings(blank, schema, seen[:: len(seen) // _MAX_OBSERVED + 1]))
+            options[name, path] = list(_groundings(blank, schema, _drawn(seen)))
     groundings: list[Grounding] = []
     for tool in tools:
         own = schemas[tool.name]
@@ -75,6 +75,12 @@ def learn_groundings(
     groundings = with_follows(tools, traces, groundings)
     # A tool that has gone may come back, and the model then still writes its marks.
     return (*groundings, *(each for each in learnt if each.tool not in {tool.name for tool in tools}))
+
+
+def _drawn(seen: Sequence[Observation]) -> list[Observation]:
+    """Draws evenly within each rank, so that a few real values are not lost among many synthetic ones."""
+    ranks = [[each for each in seen if each.rank == rank] for rank in sorted({each.rank for each in seen})]
+    return [each for own in ranks for each in own[:: len(own) // _MAX_OBSERVED + 1]]
 
 
 def _untraced(
@@ -154,7 +160,7 @@ def _number(grounding: Grounding, schema: Schema, seen: Sequence[Observation]) -
     grounding = _with_readings(grounding, schema, seen)
     unsaid = [each for each in seen if not each.meaning(grounding, schema)]
     counts = Counter(each.value for each in unsaid)
-    if len(counts) <= _MAX_CONSTANTS and len(unsaid) <= len(seen) / 2:
+    if len(counts) <= MAX_CONSTANTS and len(unsaid) <= len(seen) / 2:
         # A rare one, as the 0 of "mute", needs some word of its requests. An item's count of 1 never does.
         usual = _usual(counts, least=_MIN_CONSTANT if len(grounding.path) == 1 else 1)
         yield replace(grounding, unsaid=usual, synonyms=synonyms([e for e in unsaid if e.value not in usual], seen))
@@ -171,7 +177,8 @@ def _with_readings(grounding: Grounding, schema: Schema, seen: Sequence[Observat
             names = [name for name, value in found.values.items() if value == each.value]
             is_known = each.is_dated or grounding.kind not in ("date", "date-time")
             if names[0].startswith("?") or (is_known and len(names) < len(found.values)):
-                taken.update(_OF_TIME.sub("", name) for name in names)
+                for name in names:  # any reading of a higher rank counts before all of a lower one
+                    taken[_OF_TIME.sub("", name)] += len(seen) ** (2 * each.rank)
     prefers = tuple(name for name, _ in taken.most_common() if name) or ("back",) * _looks_back(grounding, seen)
     return replace(grounding, in_context=in_context, prefers=prefers)
 

@@ -9,6 +9,7 @@ from itertools import product
 from agentx.artifacts.bundle.manifest import Grounding
 from agentx.artifacts.records import Json, Schema, Trace
 from agentx.artifacts.references import decode
+from agentx.compiler.data.ranks import rank_of
 from agentx.runtime.values.arguments import Path, values_of
 from agentx.runtime.values.clock import now_in, stated_date
 from agentx.runtime.values.readings import Candidate, candidates
@@ -23,6 +24,7 @@ class Observation:
     value: Json
     sources: Sources
     is_dated: bool  # whether the trace says on which day it was made
+    rank: int = 0  # of its trace
 
     def meaning(self, grounding: Grounding, schema: Schema) -> Candidate | None:
         """Returns the words that can mean the value: the surest, and of those the latest."""
@@ -60,5 +62,5 @@ def observe(traces: Sequence[Trace]) -> dict[tuple[str, Path], list[Observation]
         for earlier, call in enumerate(trace.calls):
             for path, value in values_of(decode(call.arguments, earlier)):
                 if type(value) in (str, int, float):
-                    found[call.name, path].append(Observation(value, sources, is_dated))
+                    found[call.name, path].append(Observation(value, sources, is_dated, rank_of(trace)))
     return found

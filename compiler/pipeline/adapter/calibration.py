@@ -2,17 +2,17 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
-from agentx.artifacts.bundle.manifest import Calibration
+from agentx.artifacts.bundle.manifest import Calibration, Confusion
 from agentx.artifacts.errors import PlanError
 from agentx.artifacts.records import Trace
+from agentx.compiler.data.comparison import count_confusions, is_right, tools_of
 from agentx.compiler.pipeline.context import BuildContext, KVWorkspace, open_workspace
 from agentx.compiler.pipeline.formatting import Prompts
 from agentx.compiler.pipeline.predictors import TrainedPredictors
 from agentx.compiler.pipeline.validation import Choice, input_processor, with_weight
-from agentx.compiler.train.adapter.calibration import fit_calibration
+from agentx.compiler.train.adapter.calibration import Trial, fit_calibration, recommended_threshold
 from agentx.runtime.decoding.drafts.blend import Proposal
 from agentx.runtime.decoding.drafts.tree import Node, grow
 from agentx.runtime.decoding.loop import Decoded, decode
@@ -22,6 +22,7 @@ from agentx.runtime.grammar.matcher import GrammarMatcher
 from agentx.runtime.kv_cache.cache import KVCache
 from agentx.runtime.planner.input_processor import PreparedRequest
 from agentx.runtime.planner.requests import PlanParams
+from agentx.runtime.values.clock import stated_date
 
 _log = logging.getLogger("agentx")
 _FREE_BATCHES = CostCurve("", (1, 8, 32), (1.0, 1.0, 1.0))  # a measured curve would make builds differ
@@ -31,6 +32,9 @@ _FREE_BATCHES = CostCurve("", (1, 8, 32), (1.0, 1.0, 1.0))  # a measured curve w
 class Calibrated:
     calibration: Calibration
     held_back: tuple[int, int]  # the traces that came out right, and all
+    held_back_real: tuple[int, int] | None  # likewise for the real ones, if others are synthetic
+    min_confidence: float | None
+    confusions: tuple[Confusion, ...]
 
 
 @dataclass(frozen=True)
@@ -58,9 +62,22 @@ def calibrate(
         return None
     held = context.corpus.held
     if not held and context.unlearnt and context.previous and (earlier := context.previous.manifest.training):
-        return Calibrated(earlier.calibration, earlier.held_back)
-    products, right = _plan_held(context, workspace, predictors, choice, "Calibrating the confidence")
-    return Calibrated(fit_calibration(products, right), (sum(right), len(held)))
+        kept = earlier.calibration, earlier.held_back, earlier.held_back_real, earlier.min_confidence
+        return Calibrated(*kept, context.previous.manifest.confusions)
+    trials = _plan_held(context, workspace, predictors, choice, "Calibrating the confidence")
+    calibration = fit_calibration(trials)
+    real = [each for each in trials if not each.trace.generated_by]
+    return Calibrated(
+        calibration,
+        _counted(trials),
+        _counted(real) if len(real) < len(trials) else None,
+        recommended_threshold(trials, calibration),
+        count_confusions((tools_of(each.trace), tools_of(each.plan)) for each in trials if each.plan),
+    )
+
+
+def _counted(trials: Sequence[Trial]) -> tuple[int, int]:
+    return sum(each.is_right for each in trials), len(trials)
 
 
 def confirm_adapter(
@@ -75,8 +92,8 @@ def confirm_adapter(
     if retrained is first or not calibrated:
         return first
     with open_workspace(retrained, prompts) as workspace:
-        _, right = _plan_held(retrained, workspace, predictors, choice, "Checking the adapter that ships")
-    if sum(right) >= calibrated.held_back[0]:
+        trials = _plan_held(retrained, workspace, predictors, choice, "Checking the adapter that ships")
+    if _counted(trials)[0] >= calibrated.held_back[0]:
         return retrained
     _log.info("Training on the held-back traces made the model worse, so the adapter from before ships")
     return first
@@ -84,27 +101,29 @@ def confirm_adapter(
 
 def _plan_held(
     context: BuildContext, workspace: KVWorkspace, predictors: TrainedPredictors, choice: Choice, title: str
-) -> tuple[list[float], list[bool]]:
-    """Returns for each plan the product of its tokens' probabilities, and whether it is right."""
-    products: list[float] = []
-    right: list[bool] = []
-    if not (held := context.corpus.held):
-        return products, right
+) -> list[Trial]:
+    trials: list[Trial] = []
+    if not (held := [*context.corpus.held, *context.corpus.held_asking]):
+        return trials
     settings = with_weight(workspace.prompts.settings, choice.weight)
     processor = input_processor(context, workspace, predictors, choice.layout, settings)
     cache = KVCache(workspace.engine, workspace.writer, workspace.rotations, capacity=settings.context)
     with context.progress.stage(title, len(held)) as advance:
         for trace in held:
-            with suppress(PlanError):
+            try:
                 prepared = processor.prepare(trace.to_request(), PlanParams())
                 decoded = _plan(workspace, prepared, cache, trace)
                 found = prepared.resolve(decoded)
+                plan = Trace(trace.request, () if found.missing else tuple(found.calls), missing=found.missing)
                 # A trace without a date in its context has only its marks to go by.
                 is_same = decoded.text == context.vocabulary.text(workspace.prompts.renderer.plan(trace))
-                right.append(is_same or (not found.missing and tuple(found.calls) == trace.calls))
-                products.append(decoded.confidence * prepared.coverage(decoded.text))
+                is_undated = not stated_date(trace.context)
+                product = prepared.confidence(decoded, found)
+                trials.append(Trial(trace, plan, (is_same and is_undated) or is_right(plan, trace), product))
+            except PlanError:
+                trials.append(Trial(trace, None, is_right=False, product=0.0))
             advance(1)
-    return products, right
+    return trials
 
 
 def _plan(workspace: KVWorkspace, prepared: PreparedRequest, cache: KVCache, trace: Trace) -> Decoded:

@@ -39,5 +39,7 @@ def record_training(context: BuildContext, prompts: Prompts, calibrated: Calibra
         tokens=adapter.tokens,
         held_back=calibrated.held_back,
         calibration=calibrated.calibration,
+        held_back_real=calibrated.held_back_real,
+        min_confidence=calibrated.min_confidence,
         identities=add(pack_arrays({"identities": np.array([list(each) for each in sorted(identities)], np.uint8)})),
     )

@@ -16,9 +16,9 @@ from agentx.compiler.models.checkpoint import Checkpoint
 from agentx.compiler.pipeline.context import Adapter, BuildContext, open_workspace
 from agentx.compiler.pipeline.formatting import Prompts
 from agentx.compiler.train.adapter.packing import Pack
-from agentx.compiler.train.adapter.replay import replay_schedule
+from agentx.compiler.train.adapter.replay import closing_schedule, replay_schedule
 from agentx.compiler.train.adapter.samples import Samples
-from agentx.compiler.train.adapter.schedule import Schedule
+from agentx.compiler.train.adapter.schedule import Schedule, distinct_count
 from agentx.datasets.tools.catalogue import listing
 
 _log = logging.getLogger("agentx")
@@ -45,10 +45,14 @@ def train_adapter(base: BuildContext, prompts: Prompts) -> BuildContext:
 def retrain_adapter(base: BuildContext, prompts: Prompts, trained: BuildContext) -> BuildContext:
     """With few traces, goes on for a while with the held-back ones too, once validation is done with them."""
     first = trained.adapter
-    if not (first and base.job.given.train and _retrains(base.corpus)):
+    corpus = base.corpus
+    if not (first and base.job.given.train and (_retrains(corpus) or _holds_back_seeds(corpus))):
         return trained
     tokens = max(1, round(_RETRAINED * first.tokens))
-    schedule = replace(schedule_for(base.job, base.corpus, prompts), tokens=tokens, rate=_RETRAINING_RATE, cooldown=1.0)
+    if _holds_back_seeds(corpus):
+        schedule = closing_schedule(_samples(base.job, corpus, prompts), [*corpus.held, *corpus.held_asking], tokens)
+    else:
+        schedule = replace(schedule_for(base.job, corpus, prompts), tokens=tokens, rate=_RETRAINING_RATE, cooldown=1.0)
     start = read_adapter(base.source.engine, _checkpoint(base), blob_path(base.staging.root, first.blob))
     context = _trained(base, "Training on the held-back traces too", schedule, [], start)
     assert context.adapter
@@ -89,7 +93,13 @@ def _trained_further(base: BuildContext, prompts: Prompts, unlearnt: Unlearnt) -
 
 def most_tokens(schedule: Schedule, corpus: Corpus) -> int:
     """Counts the tokens of both passes, if the first follows this schedule to its end."""
-    return round(schedule.tokens * (1 + _RETRAINED * _retrains(corpus)))
+    return round(schedule.tokens * (1 + _RETRAINED * (_retrains(corpus) or _holds_back_seeds(corpus))))
+
+
+def _holds_back_seeds(corpus: Corpus) -> bool:
+    """Says whether real traces are held back beside mostly synthetic ones."""
+    is_synthetic = 2 * sum(bool(each.generated_by) for each in corpus.traces) > len(corpus.traces)
+    return is_synthetic and not all(each.generated_by for each in corpus.held)
 
 
 def _retrains(corpus: Corpus) -> bool:
@@ -122,7 +132,8 @@ def _train(base: BuildContext, title: str, schedule: Schedule, held: list[Pack],
         trainer = open_trainer(
             checkpoint, blob_path(base.staging.root, base.weights), modules, base.model.threads, start
         )
-    _log.info("%s", f"Training on {trainer.device}: {len(schedule.traces):,} traces, up to {schedule.tokens:,} tokens")
+    work = f"{distinct_count(schedule.traces):,} traces, up to {schedule.tokens:,} tokens"
+    _log.info("Training on %s: %s", trainer.device, work)
     log = train(trainer, schedule, held, base.checkpoint.within(title), base.progress, title)
     write_adapter(base.source.engine, checkpoint, trainer.factors(), path := base.staging.checkpoints / "adapter")
     return {"adapter": np.fromfile(path, np.uint8), "tokens": np.array([log.tokens])}

@@ -7,6 +7,7 @@ import numpy as np
 
 from agentx.artifacts.records import Tool, Trace
 from agentx.compiler.data.corpus import identity
+from agentx.compiler.data.ranks import SYNTHETIC, rank_of
 from agentx.compiler.train.adapter.coverage import covering
 from agentx.compiler.train.adapter.samples import Samples
 from agentx.compiler.train.adapter.schedule import MAX_TOKENS, Schedule, fitting
@@ -17,6 +18,9 @@ _MIN_REPEATS, _MAX_REPEATS = 3, 24
 _OLD_TOKENS = 20_000  # at least. There are never fewer than of the new traces
 _ALIKE = 0.25  # of those tokens, for the old traces that are most easily taken for new ones
 _DECLINED_REPEATS = 3
+_CLOSING_REPEATS = 5  # of the real traces that were held back
+_CLOSING_TOKENS = 3000  # of other traces
+_CLOSING_RATE = 0.35
 _RATE = 0.55  # of a first training's learning rate
 
 
@@ -42,6 +46,18 @@ def replay_schedule(
     broad = _first(samples, sorted(old, key=identity), room)  # an even draw, which keeps the tools' shares
     traces = [*new * repeats, *declined * _DECLINED_REPEATS, *alike, *broad]
     return Schedule.once(samples, traces, limit, _RATE)
+
+
+def closing_schedule(samples: Samples, held: Sequence[Trace], limit: int) -> Schedule:
+    """Returns a short epoch that teaches the held-back traces, where a few of those are real among synthetic ones."""
+    held = fitting(samples, held)
+    identities = set(map(identity, held))
+    old = sorted(fitting(samples, [each for each in samples.traces if identity(each) not in identities]), key=identity)
+    real = [each for each in held if rank_of(each) != SYNTHETIC]
+    repeats = min(_CLOSING_REPEATS, _repeats(sum(map(samples.cost, real))))
+    traces = [*held, *real * (repeats - 1), *_first(samples, old, _CLOSING_TOKENS)]
+    traces += [each for each in old if rank_of(each) != SYNTHETIC][: 2 * len(real)]
+    return Schedule.once(samples, traces, limit, _CLOSING_RATE)
 
 
 def _repeats(tokens: int) -> int:

@@ -101,7 +101,7 @@ class Samples:
         request = replace(trace.to_request(), made=tuple(made))
         progress = renderer.progress(request, RESULT_TOKENS_FOR_PLAN)
         prompt = [*renderer.static, *facts, *renderer.request(request), *progress]
-        if trace.missing and not self._lacks_all(trace.missing):  # so its other arguments are not known
+        if trace.missing and trace.given is None and not self._lacks_all(trace.missing):  # the rest is not known
             return Sample(prompt, renderer.plan_tokenizer.text(renderer.notation.head(trace.missing.name)))
         return Sample(prompt, [*renderer.plan(trace, len(made)), self._stop])
 

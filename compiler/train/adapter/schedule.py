@@ -7,15 +7,19 @@ from random import Random
 
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.records import Trace
+from agentx.compiler.data.ranks import rank_of, with_repeats
+from agentx.compiler.data.small_talk import is_small_talk
 from agentx.compiler.train.adapter.coverage import covering
 from agentx.compiler.train.adapter.packing import Pack, Sample, pack
 from agentx.compiler.train.adapter.samples import Samples
 
 _log = logging.getLogger("agentx")
 MAX_TOKENS = 600_000
+SYNTHETIC_TOKENS = 190_000  # where most traces are synthetic. More teach the teacher's habits
 MAX_SAMPLE = 2048  # tokens, past which a step would take gigabytes
 _STEP_TOKENS = 248  # besides the static prefix
 _MIN_EPOCHS = 2  # within the limit. Fewer traces seen twice teach more than all seen once
+_MIN_SYNTHETIC_EPOCHS = 1.3
 _MAX_EPOCHS = 4
 _MIN_TOKENS = 100_000  # up to which few traces get more epochs
 _MAX_SMALL_EPOCHS = 20
@@ -34,19 +38,18 @@ class Schedule:
 
     @classmethod
     def of(cls, samples: Samples, limit: int | None) -> "Schedule":
-        limit = limit or MAX_TOKENS
         traces = fitting(samples, samples.traces)
         if not traces:
             cause = f"every trace's is longer, with {samples.static:,} for the instructions. Shorten them"
             raise InputError(f"--train takes prompts of up to {MAX_SAMPLE:,} tokens, and {cause}")
         if skipped := len(samples.traces) - len(traces):
             _log.warning("%s", f"Training leaves out {skipped:,} of the traces, for having over {MAX_SAMPLE:,} tokens")
-        if (tokens := _epoch_tokens(samples, traces)) * _MIN_EPOCHS > limit:
-            costs = list(map(samples.cost, traces))
-            chosen = covering(traces, costs, sum(costs) * limit / (tokens * _MIN_EPOCHS))
-            taken = f"the {len(chosen):,} of {len(traces):,} traces that cover the most"
-            _log.info("Training takes %s. A higher --train-tokens takes more", taken)
-            traces = chosen
+        traces = with_repeats(traces)
+        is_synthetic = 2 * sum(bool(each.generated_by) for each in traces) > len(traces)
+        limit = limit or (SYNTHETIC_TOKENS if is_synthetic else MAX_TOKENS)
+        epochs = _MIN_SYNTHETIC_EPOCHS if is_synthetic else _MIN_EPOCHS
+        if (tokens := _epoch_tokens(samples, traces)) * epochs > limit:
+            traces = _chosen(samples, traces, limit / (tokens * epochs))
             tokens = _epoch_tokens(samples, traces)
         return cls(samples, traces, tokens, planned_tokens(tokens, limit))
 
@@ -81,6 +84,24 @@ def planned_tokens(epoch: int, limit: int | None) -> int:
 
 def fitting(samples: Samples, traces: Sequence[Trace]) -> list[Trace]:
     return [trace for trace in traces if len(samples.plain(trace).inputs) <= MAX_SAMPLE]
+
+
+def _chosen(samples: Samples, traces: Sequence[Trace], share: float) -> list[Trace]:
+    """Takes this share of the tokens. Only traces of the lowest rank are left out, unless the others leave no room."""
+    room = share * sum(map(samples.cost, traces))
+    lowest = min(rank_of(each) for each in traces if not is_small_talk(each))
+    sure = [each for each in traces if rank_of(each) > lowest]
+    sure = sure if sum(map(samples.cost, sure)) < room / 2 else [each for each in sure if each.is_pinned]
+    taken_ranks = set(map(rank_of, sure))
+    rest = [each for each in traces if rank_of(each) not in taken_ranks]
+    chosen = [*covering(rest, list(map(samples.cost, rest)), room - sum(map(samples.cost, sure))), *sure]
+    taken = f"the {distinct_count(chosen):,} of {distinct_count(traces):,} traces that cover the most"
+    _log.info("Training takes %s. A higher --train-tokens takes more", taken)
+    return chosen
+
+
+def distinct_count(traces: Sequence[Trace]) -> int:
+    return len(set(map(id, traces)))
 
 
 def _epoch_tokens(samples: Samples, traces: Sequence[Trace]) -> int:

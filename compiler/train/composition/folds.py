@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 from agentx.artifacts.records import Tool, Trace
 from agentx.compiler.data.corpus import Corpus
+from agentx.compiler.data.ranks import rank_of, repeats_by_rank
 from agentx.compiler.train.composition.composer import Composer
 from agentx.runtime.values.marks import by_tool
 
 FOLDS = 4
 NO_FOLD = -1  # of a trace that is made of a tool's definition, which every fold knows
 _PASSES = 3  # more, for the fewest traces
+_VARIED = 0.5  # of the values of a trace that is repeated for its rank
 _VARIANTS = 5  # of each of those, with other values
 
 
@@ -38,4 +40,8 @@ def compose_by_fold(tools: Sequence[Tool], corpus: Corpus) -> list[Composed]:
         own = composer.within(traces[(fold - corpus.synthetic_examples) % FOLDS :: FOLDS])
         made = [*own.vary(random, _VARIANTS * composer.scarcity**2), *own.compose(random, share, conversations=False)]
         composed += [Composed(trace, fold) for trace in made]
+    repeats = repeats_by_rank(corpus.traces)
+    for number, trace in enumerate(traces, corpus.synthetic_examples):
+        variants = (composer.substitution.apply(trace, _VARIED, random) for _ in range(repeats[rank_of(trace)] - 1))
+        composed += [Composed(each, number % FOLDS) for each in variants]
     return asking + composed

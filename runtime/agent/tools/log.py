@@ -12,7 +12,11 @@ _MAX_RESULT = 20_000  # bytes
 
 def append(path: Path, trace: Trace | None) -> None:
     """Appends in one write, so that several agents can share a file. Without a trace, it only tries the file."""
-    line = dump(replace(trace, calls=tuple(map(_bounded, trace.calls))).to_json()) + b"\n" if trace else b""
+    line = (
+        dump(replace(trace, calls=tuple(map(_bounded, trace.calls))).to_json() | {**trace.labels}) + b"\n"
+        if trace
+        else b""
+    )
     try:
         with open(path, "a+b", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             size = os.fstat(file.fileno()).st_size
