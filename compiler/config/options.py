@@ -104,7 +104,7 @@ class BuildOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     examples: Annotated[int | None, Flag("N", "The examples spliced into each prompt.", stored=True)] = None
     train: Annotated[bool, Flag(None, "Train the model on the traces. Needs the extra [train].")] = False
     train_tokens: Annotated[
-        int | None, Flag("N", "The most tokens to train on, over all epochs. By default 600,000.", min=1)
+        int | None, Flag("N", "The most tokens to train on. By default 600,000, or fewer if synthetic.", min=1)
     ] = None
     threads: Annotated[int | None, Flag("N", "By default, one for each usable core.", min=1, max=1024)] = None
 

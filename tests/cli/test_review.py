@@ -6,6 +6,8 @@ import os
 import pty
 import subprocess
 import sys
+import termios
+import time
 from dataclasses import replace
 
 import pytest
@@ -75,6 +77,8 @@ def test_one_key_in_a_terminal_accepts(bundle, log):
     with subprocess.Popen(command, cwd=log.parent, stdin=theirs, stdout=subprocess.PIPE, text=True) as process:
         for key in (b"a", b"q"):
             next(line for line in process.stdout if "[q]uit" in line)
+            while termios.tcgetattr(own)[3] & termios.ICANON and process.poll() is None:
+                time.sleep(0.01)  # the change to raw mode discards what was typed before it
             os.write(own, key)
         assert "Added 1 trace" in process.stdout.read()
     os.close(own)

@@ -46,7 +46,7 @@ def filled(line, lists=LISTS):
             Trace("again", (Call("order", {"table": 12}),), (Turn("user", "serve 12"), Turn("assistant", "Done.", (Call("order", {"table": 12}),)))),
         ),
     ],
-)  # fmt: skip
+)
 def test_a_line_becomes_a_trace_with_values_of_the_arguments_types(line, expected):
     assert filled(line) == expected
 

@@ -191,7 +191,8 @@ def test_words_that_ask_for_something_that_the_plan_lacks_lower_its_confidence(f
     planner = open_planner(folder, threads=1)
     line = planner.session.renderer.notation.render([Call("remove_item", {"item": "coffee"})])
     requests = ("remove coffee", "remove coffee and then ring Ada")
-    alone, half = (planner.input_processor.prepare(Request(each), PlanParams()).coverage(line) for each in requests)
+    prepared = [planner.input_processor.prepare(Request(each), PlanParams()) for each in requests]
+    alone, half = (each.confidence(Decoded(None, line, 0, 0, 0), each.parse(line)) for each in prepared)
     assert half < 0.7 and alone > 0.95
 
 
