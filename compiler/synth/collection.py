@@ -88,7 +88,8 @@ def _finished(trace: Trace, pattern: Pattern, model: str) -> Trace:
     values = (
         value for each in (trace.given, *(call.arguments for call in trace.calls)) for _, value in values_of(each)
     )
-    is_timed = any(isinstance(each, str) and any(map(str.isdigit, each)) and each not in said for each in values)
+    texts = (each for each in values if isinstance(each, str) and not each.startswith("$"))
+    is_timed = any(any(map(str.isdigit, each)) and each not in said for each in texts)
     context = trace.context if is_timed else trace.context.removeprefix(NOW).strip()
     labels = {"kind": _kind(trace, pattern.kind), "pattern": pattern.text}
     return replace(trace, context=context, generated_by=model, labels=labels)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agentx.artifacts.errors import AgentxError, InputError
+from agentx.artifacts.errors import AgentxError, InputError, PlanError
 from agentx.artifacts.records import Call, Trace, Turn
 from agentx.artifacts.turns import assistant_turn
 from agentx.runtime.agent.loop import Policy
@@ -74,26 +74,28 @@ class Chat:
         """Plans, runs and answers. Raises `PlanError` if the model gives no plan, in which case nothing has run."""
         options = self._options
         policy = Policy(options.min_confidence, options.stepwise, options.dry_run)
-        asked = checked_request(request, self._given, context)
-        run, trace = Task(self._model, self._executor, policy, self._params).run(
-            replace(asked, history=tuple(self._history))
-        )
+        asked = replace(checked_request(request, self._given, context), history=tuple(self._history))
+        try:
+            run, trace = Task(self._model, self._executor, policy, self._params).run(asked)
+        except PlanError:
+            self._log(Trace(asked.text, (), asked.history, asked.context, outcome="failed"), confidence=0.0)
+            raise
+        self._log(trace, run.confidence)
         if not options.dry_run:
-            self._record(run, trace)
+            self._remember(trace.request, run)
         elif run.outcome == "unsure":  # the next request may answer the question
             self._remember(request, run)
         else:
             self._history = list(self._given)
         return run
 
-    def _record(self, run: Run, trace: Trace) -> None:
-        if self._options.log is not None:
+    def _log(self, trace: Trace, confidence: float) -> None:
+        if self._options.log is not None and not self._options.dry_run:
             try:
-                labels = {"confidence": round(run.confidence, 4), "time": self._facts.now.isoformat(timespec="seconds")}
+                labels = {"confidence": round(confidence, 4), "time": self._facts.now.isoformat(timespec="seconds")}
                 log.append(Path(self._options.log), replace(trace, labels=labels))
             except InputError as error:  # the calls have run, so their account must still reach the caller
                 _log.warning("%s", error)
-        self._remember(trace.request, run)
 
     def _remember(self, request: str, run: Run) -> None:
         if self._lasts:

@@ -22,7 +22,7 @@ def test_check_prints_the_native_format(agentx, home):
 def test_build_reports_progress_and_a_summary(agentx, home, gguf, tmp_path):
     ran = agentx("build", "--tools", home["tools"], "--traces", home["traces"][0], "--model", gguf, "--out", tmp_path)
     assert ran.status == 0 and "Computing KV" in ran.err
-    assert all(words in ran.out for words in ("light_on, set_heat", "coverage", "of KV", "with spliced ones"))
+    assert all(words in ran.out for words in ("light_on, set_heat", "next  ", "of KV", "with spliced ones"))
 
 
 def test_inspect_gives_the_id_the_tools_and_the_models_file(agentx, bundle, gguf):

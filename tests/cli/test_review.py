@@ -13,6 +13,7 @@ from dataclasses import replace
 import pytest
 
 import workloads
+from agentx.artifacts.errors import PlanError
 from agentx.artifacts.records import Call, Missing, Trace
 from agentx.cli.building.correction import Corrector
 from agentx.compiler.data.grounding.learning import learn_groundings
@@ -117,3 +118,10 @@ def test_a_correction_takes_dates_in_words_lists_and_values_that_were_not_said(m
     monkeypatch.setattr(sys, "stdin", io.StringIO("\n".join(typed) + "\n"))
     corrected = Corrector(tools, learn_groundings(tools, [])).correct(Trace("x", context="Today is 2026-03-13."))
     assert replace(corrected, context="") == expected
+
+
+def test_a_request_that_got_no_plan_is_logged_for_review(review, bundle, log):
+    log.write_text("")
+    with load(bundle, threads=1, max_tokens=1) as agent, pytest.raises(PlanError):
+        agent.run("call Gus", workloads.House().tools, log=log)
+    assert "1 of 1: confidence 0.00, failed" in review("q")[0]

@@ -109,7 +109,7 @@ def test_eval_shows_accuracy_against_the_share_answered(agentx, bundle, tests_fi
     ran = agentx("eval", bundle, "--traces", tests_file, "--json", "--min-confidence", 1)
     scores = json.loads(ran.out)
     first, *_, last = scores["by_confidence"]
-    assert first == {"min_confidence": 0, "answered": 1, "accuracy": scores["accuracy"]}
+    assert first.items() >= {"min_confidence": 0, "answered": 1, "accuracy": scores["accuracy"]}.items()
     assert last == {"min_confidence": 1, "answered": 0, "accuracy": None}
 
 

@@ -179,7 +179,8 @@ def _with_readings(grounding: Grounding, schema: Schema, seen: Sequence[Observat
             if names[0].startswith("?") or (is_known and len(names) < len(found.values)):
                 for name in names:  # any reading of a higher rank counts before all of a lower one
                     taken[_OF_TIME.sub("", name)] += len(seen) ** (2 * each.rank)
-    prefers = tuple(name for name, _ in taken.most_common() if name) or ("back",) * _looks_back(grounding, seen)
+    prefers = tuple(name for name, _ in taken.most_common() if name)
+    prefers += ("back",) * (all(name.startswith("?") for name in prefers) and _looks_back(grounding, seen))
     return replace(grounding, in_context=in_context, prefers=prefers)
 
 

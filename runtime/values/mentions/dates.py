@@ -8,6 +8,7 @@ from fractions import Fraction
 from typing import cast
 
 from agentx.runtime.values.mentions.mention import Mention, Reader, Readings, fixed
+from agentx.runtime.values.mentions.periods import month_start, named_period, period
 from agentx.runtime.values.mentions.times import DAY, Length
 from agentx.runtime.values.mentions.tokens import Match, Rule, Token, rewrite
 
@@ -62,15 +63,10 @@ def _mapped(reader: Reader, change: Callable[..., object]) -> Reader:
     return lambda now: {name: change(value) for name, value in reader(now).items()}
 
 
-def _month_start(day: date, months: int) -> date:
-    year, month = divmod(day.year * 12 + day.month - 1 + months, 12)
-    return date(year, month + 1, 1)
-
-
 def _moved(day: date, length: Length, sign: int) -> date:
     if length.months % 1 or length.seconds % DAY:
         raise ValueError("not whole days")
-    first = _month_start(day, sign * int(length.months))
+    first = month_start(day, sign * int(length.months))
     kept = first.replace(day=min(day.day, monthrange(first.year, first.month)[1]))
     return kept + timedelta(sign * int(length.seconds // DAY))
 
@@ -101,8 +97,8 @@ def _day_of_month(match: Match) -> Token | None:
         if match.all("month"):
             return _of_year(now, _year(match, now), int(match.get("month")), int(day))
         if match.all("months"):
-            return {"": _month_start(now, int(match.get("shift", 0))).replace(day=int(day))}
-        return _nearest(now.date(), lambda step: _month_start(now, step).replace(day=int(day)), 3, 0)
+            return {"": month_start(now, int(match.get("shift", 0))).replace(day=int(day))}
+        return _nearest(now.date(), lambda step: month_start(now, step).replace(day=int(day)), 3, 0)
 
     return match.token("date" if match.all("month") or match.all("months") else "weak_date", read)
 
@@ -187,7 +183,7 @@ def _in_month(match: Match) -> Token | None:
             return {"": pick(date(year, int(match.get("month")), 1))}
         if match.all("month"):
             return _nearest(now.date(), lambda step: pick(date(now.year + step, int(match.get("month")), 1)), 8, 0)
-        return {"": pick(_month_start(now, int(match.get("shift", 0))))}
+        return {"": pick(month_start(now, int(match.get("shift", 0))))}
 
     is_place = match.get("place") == -1 or match.all("place")[0].symbol != "shift"
     return match.token("date", read) if is_place and _in_years(match) and match.get("months", 1) == 1 else None
@@ -326,11 +322,14 @@ _RULES: list[Rule] = [
     # What is left bears on a date, and changes the meaning of one beside it.
     ("(?:date|weak_date) (?:of|in)? the? (?:shift months | unit after_next)", _unclear),
     ("date before shift (?!unit|months) | shift months (?:on|of)? date", _unclear),
-    ("the? (?:shift|after_next|edge of? the? shift?) (?:unit|months|month)", _unclear),
-    ("(?:every|ordinal|shift|the daytime (?:after|before)|vague (?:of|after|before)?) date", _unclear),
+    ("(?:the shift | the? (?:after_next|edge of? the? shift?)) (?:unit|months|month)", _unclear),
+    ("(?P<shift>shift) (?:(?P<unit>unit)|(?P<months>months)|(?P<month>month))", period),
+    ("(?P<shift>shift) date", lambda match: _unclear(match) if match.get("shift") else None),  # not "coming tomorrow"
+    ("(?:every|ordinal|the daytime (?:after|before)|vague (?:of|after|before)?) date", _unclear),
     ("vague weak_date", _unclear),
     ("date (?:of|in|after|before)? the? (?:shift? vague | month | after_next)", _unclear),
     ("date (?:of|after|before) date", _unclear),
     ("length (?:after|before) (?:the|other) word{1,3} (?:on date)?", _unclear),
     ("shift? vague | every (?:unit|months|daytime)", _unclear),
+    ("(?<=in|from|since|until) (?=month|year) (?P<month>month)? (?P<year>year)?", named_period),
 ]

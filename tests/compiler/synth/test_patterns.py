@@ -32,18 +32,34 @@ def filled(line, lists=LISTS):
     [
         (
             '{count} {dish} to {table} => order({table}, items=[{"dish": {dish}, {count}}])',
-            trace("half a dozen fried rice to 12", ("order", {"table": 12, "items": [{"dish": "fried rice", "count": 6}]})),
+            trace(
+                "half a dozen fried rice to 12", ("order", {"table": 12, "items": [{"dish": "fried rice", "count": 6}]})
+            ),
         ),
         (
             '- shout {code} => bar.call-out("the code"={code}); order(table="$1.table", items=[], rush=True)',
-            trace("shout 007", ("bar.call-out", {"the code": "007"}), ("order", {"table": "$1.table", "items": [], "rush": True})),
+            trace(
+                "shout 007",
+                ("bar.call-out", {"the code": "007"}),
+                ("order", {"table": "$1.table", "items": [], "rush": True}),
+            ),
         ),
-        ('say (a) {hot} => order(note="so {hot}; (yes)", {hot})', trace("say (a) piping", ("order", {"note": "so piping; (yes)", "hot": "hot"}))),
+        (
+            'say (a) {hot} => order(note="so {hot}; (yes)", {hot})',
+            trace("say (a) piping", ("order", {"note": "so piping; (yes)", "hot": "hot"})),
+        ),
         ("3. skip the {dish} => None", Trace("skip the fried rice")),
-        ("feed {table} => order({table}, items=?)", Trace("feed 12", missing=Missing("order", ("items",)), given={"table": 12})),
+        (
+            "feed {table} => order({table}, items=?)",
+            Trace("feed 12", missing=Missing("order", ("items",)), given={"table": 12}),
+        ),
         (
             "serve {table} => order({table}) >> Done. >> again => order({table})",
-            Trace("again", (Call("order", {"table": 12}),), (Turn("user", "serve 12"), Turn("assistant", "Done.", (Call("order", {"table": 12}),)))),
+            Trace(
+                "again",
+                (Call("order", {"table": 12}),),
+                (Turn("user", "serve 12"), Turn("assistant", "Done.", (Call("order", {"table": 12}),))),
+            ),
         ),
     ],
 )

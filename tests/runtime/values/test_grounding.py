@@ -300,6 +300,17 @@ def test_the_end_of_a_range_is_the_first_such_day_or_time_from_its_start(asked, 
     assert [each.removeprefix("2026-") for each in resolved(asked, name, **marks).values()] == values
 
 
+def test_the_traces_say_which_end_of_a_period_an_argument_takes():
+    day = {"type": "string", "format": "date"}
+    tools = {"sales": tool("sales", first=day, last=day, paid=day)}
+    traces = [said("sales of last week", "sales", first="2026-03-02", last="2026-03-08")]
+    sources = Sources.of(Request("sales of last month"), datetime(2026, 7, 9))
+    resolver = Resolver(tools, by_tool(learn_groundings([*tools.values()], traces)), sources)
+    found = resolver.resolve([Call("sales", dict.fromkeys(["first", "last", "paid"], "last month"))])
+    assert found.calls[0].arguments == {"first": "2026-06-01", "last": "2026-06-30"}
+    assert found.missing == Missing("sales", ("paid",))
+
+
 def test_a_places_time_is_taken_as_said_where_the_call_has_another_use_for_the_place():
     assert resolved("call at 3pm London time", "call", start="3pm") == {"start": "15:00:00"}
     assert resolved("remind me at 3pm Tea time", "remind", text="Tea time", when="3pm")["when"].endswith("15:00:00")

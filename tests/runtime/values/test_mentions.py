@@ -23,6 +23,8 @@ def longest(text, kind):
 DATES = """
     today = 2026-03-11
     tonight = 2026-03-11
+    they are coming tomorrow = 2026-03-12
+    do this April 2nd = 2026-04-02
     the day after tomorrow = 2026-03-13
     the day before yesterday = 2026-03-09
     last night = 2026-03-10
@@ -344,7 +346,7 @@ def test_a_number_is_read_exactly(text, numbers):
         "every Monday",
         "the second Tuesday",
         "a Monday in June",
-        "next week",
+        "in the last week",
         "this weekend",
         "February 30",
         "Friday, March 12, 2026",
@@ -420,3 +422,24 @@ def test_any_run_of_the_lexicons_words_gives_mentions_inside_the_text():
         for mention in find_mentions(text):
             assert 0 <= mention.start < mention.end <= len(text), text
             assert all(value is not None for value in mention.readings(NOW).values()), text
+
+
+@pytest.mark.parametrize(
+    ("text", "side", "start", "end"),
+    [
+        ("last month", "", "2026-02-01", "2026-02-28"),
+        ("this week", "", "2026-03-09", "2026-03-15"),
+        ("next year", "", "2027-01-01", "2027-12-31"),
+        ("last May", "", "2025-05-01", "2025-05-31"),
+        ("next May", "", "2026-05-01", "2026-05-31"),
+        ("from December", " back", "2025-12-01", "2025-12-31"),
+        ("in January", " ahead", "2027-01-01", "2027-01-31"),
+        ("in June 2024", "", "2024-06-01", "2024-06-30"),
+        ("letzte Woche", "", "2026-03-02", "2026-03-08"),
+        ("上个月", "", "2026-02-01", "2026-02-28"),
+    ],
+)
+def test_a_period_has_a_first_and_a_last_day_of_which_neither_is_usual(text, side, start, end):
+    readings = longest(text, "date").readings(NOW)
+    assert [str(readings[name + side]) for name in ("?start", "?end")] == [start, end]
+    assert all(name.startswith("?") for name in readings)
