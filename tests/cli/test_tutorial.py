@@ -53,7 +53,8 @@ def test_the_tutorial_ends_with_its_pin_on_a_device(agentx, checked, pupil, tmp_
         assert "Usage" not in ran.err and "No such file" not in ran.err
         printed[arguments[0]] = ran
         if "--batch-in" in arguments:
-            assert len(made := Path("made.jsonl").read_text().splitlines(keepends=True)) > 400
+            made = Path("made.jsonl").read_text().splitlines(keepends=True)
+            assert len(made) > 400
             Path("made.jsonl").write_text("".join(made[::12]))
             Path("test.jsonl").write_text("".join(Path("test.jsonl").read_text().splitlines(keepends=True)[::8]))
     assert "1 pin to pins.jsonl" in printed["review"].out and " lost\n" in printed["eval"].out
