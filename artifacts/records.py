@@ -191,6 +191,10 @@ class Trace:
     def as_marked(self) -> "Trace":
         return self if self.marked is None else replace(self, calls=self.marked, marked=None)
 
+    def as_called(self) -> "Trace":
+        """Returns a trace with `missing` as one whose call has just the arguments that were given."""
+        return replace(self, calls=(Call(self.missing.name, self.given or {}),)) if self.missing else self
+
     def to_request(self) -> Request:
         return Request(self.request, self.history, self.context)
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from agentx.artifacts.errors import InputError
 
+STRICT_ADVICE = "With --strict, that is an error"
 _SHOWN = 5  # of each cause
 _log = logging.getLogger("agentx")
 
@@ -60,7 +61,7 @@ class Findings:
 
     def _record(self, what: str, cause: str, line: str, outcome: str) -> None:
         if self._strict:
-            raise PlacedError(f"{line}. With --strict, that is an error")
+            raise PlacedError(f"{line}. {STRICT_ADVICE}")
         self._counts[what, cause] += 1
         if self._counts[what, cause] <= _SHOWN:
             self._lines[what, cause].append(line + outcome)

@@ -17,7 +17,7 @@ from agentx.artifacts.schemas.definitions import find_definitions, lacks_schema,
 from agentx.artifacts.schemas.marks import Warn
 from agentx.datasets.files.documents import files_of, read_records
 from agentx.datasets.files.record import Record
-from agentx.datasets.findings import Findings, PlacedError, at
+from agentx.datasets.findings import STRICT_ADVICE, Findings, PlacedError, at
 from agentx.datasets.tools.catalogue import Catalogue, Filter, Listed
 from agentx.datasets.tools.openapi import is_openapi, read_openapi
 from agentx.datasets.tools.pointers import Resolver, self_contained
@@ -232,10 +232,12 @@ def read_traces(sources: Sequence[Path], tools: Sequence[Tool], encoding: str | 
 def read_pins(sources: Sequence[Path], tools: Sequence[Tool], encoding: str | None = None) -> list[Trace]:
     """Raises `InputError` for any pin that does not fit these tools. A file may be empty."""
     reader = WorkloadReader(strict=True, encoding=encoding, keeps_undone=True)
-    reader.read_traces(
-        [each for each in sources if not each.is_file() or any(read_records(each, encoding))], carried=False
-    )
-    return [replace(each, is_pinned=True) for each in reader.finish(tools).traces]
+    filled = [each for each in sources if not each.is_file() or any(read_records(each, encoding))]
+    try:
+        reader.read_traces(filled, carried=False)
+        return [replace(each, is_pinned=True) for each in reader.finish(tools).traces]
+    except PlacedError as error:
+        raise PlacedError(str(error).replace(STRICT_ADVICE, "A pin cannot be skipped")) from None
 
 
 def _server_name(file: Path) -> str:

@@ -30,6 +30,11 @@ def check(*, config: Config = None, target: Target = None, as_json: AsJson = Fal
 
     from agentx.compiler.reports.advice import advise  # slow to import, so bad input comes first
 
+    if job.pins and not to_train:
+        from agentx.compiler.data.grounding.learning import learn_groundings
+        from agentx.compiler.data.pins import check_pins
+
+        check_pins(job.pins, job.tools, learn_groundings(job.tools, job.traces))
     for advice in advise(job.tools, job.traces, recipe.context_size, trained=job.trained):
         complain("warning", advice)
     needs: Estimate | None = None

@@ -10,7 +10,7 @@ from agentx.artifacts.errors import InputError
 from agentx.artifacts.json_text import parse_loosely
 from agentx.artifacts.records import Call, Json, Missing, Tool, Trace
 from agentx.artifacts.schemas.structure import Signature
-from agentx.artifacts.schemas.validation import CallChecker, without_required
+from agentx.artifacts.schemas.validation import CallChecker
 from agentx.cli.output import safe, say
 from agentx.compiler.data.grounding.observations import sources_of
 from agentx.runtime.prompt.descriptions import arguments_in_brief
@@ -30,12 +30,12 @@ class Corrector:
         self._tools = {tool.name: tool for tool in tools}
         self._groundings = by_tool(groundings)
         self._checker = CallChecker(tools)
-        self._lenient = CallChecker(without_required(tool, Signature.of(tool).required) for tool in tools)
+        self._lenient = CallChecker(map(_argument_by_argument, tools))
 
     def correct(self, trace: Trace) -> Trace:
         """Returns the trace with the plan that was typed in. Raises `EOFError` if the input ends before."""
         say(f"Enter keeps what is in brackets, {_NONE} leaves it out, and {_UNSAID} says that a value was not said.")
-        before = [Call(trace.missing.name, trace.given or {})] if trace.missing else trace.calls
+        before = trace.as_called().calls
         blank = replace(trace, calls=(), missing=None, given=None, answer="")
         calls: list[Call] = []
         while tool := self._tool(len(calls) + 1, old := before[len(calls)] if len(calls) < len(before) else None):
@@ -87,8 +87,12 @@ class Corrector:
         return arguments, tuple(unsaid)
 
     def _readings(self, typed: str, tool: Tool, key: str, trace: Trace) -> Iterator[Json]:
-        """Yields what the typed text may mean: itself, JSON, items with commas between, or a date in words."""
+        """Yields what the typed text may mean: a date in words, itself, JSON, or items with commas between."""
         schema = value_schemas(tool).get((key,), {})
+        grounding = self._groundings.get(tool.name, {}).get((key,))
+        if grounding and grounding.kind in MARKED and (stated_date(trace.context) or "date" not in grounding.kind):
+            found = candidates(grounding, schema, Sources((typed,), 1, sources_of(trace).now))
+            yield from (each.chosen for each in found if each.chosen and each.place[1:] == (0, len(typed)))
         if types_of(schema) == {"string"} and not is_array(tool, key) and not typed.startswith('"'):
             yield typed
         with suppress(InputError):
@@ -97,12 +101,17 @@ class Corrector:
             with suppress(InputError):
                 yield parse_loosely(f"[{typed}]")
             yield [each.strip() for each in typed.split(",")]
-        grounding = self._groundings.get(tool.name, {}).get((key,))
-        if grounding and grounding.kind in MARKED and (stated_date(trace.context) or "date" not in grounding.kind):
-            found = candidates(grounding, schema, Sources((typed,), 1, sources_of(trace).now))
-            yield from (each.chosen for each in found if each.chosen and each.place[1:] == (0, len(typed)))
         yield typed
 
 
+def _argument_by_argument(tool: Tool) -> Tool:
+    """Returns the tool without the rules that only a whole call can meet."""
+    signature = Signature.of(tool)
+    defined = {key: signature.schema[key] for key in ("$defs", "definitions") if key in signature.schema}
+    return replace(tool, parameters={"type": "object", "properties": dict(signature.properties), **defined})
+
+
 def _ask(question: str, default: str) -> str:
-    return input(safe(question + f" [{default}]" * bool(default) + ": ")).strip()
+    while True:
+        with suppress(UnicodeError):  # as from a character that was half erased
+            return input(safe(question + f" [{default}]" * bool(default) + ": ")).strip()

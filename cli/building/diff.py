@@ -38,7 +38,7 @@ def diff(
         raise InputError("give --json or --markdown, not both")
     recipes, project = read_recipes(flags, config, target)
     recipe = only(recipes, "diff")
-    inputs = ("tools", "traces", "mcp", "module", "instructions", "replies", "model")
+    inputs = ("tools", "traces", "pin", "mcp", "module", "instructions", "replies", "model")
     has_inputs = project or any(flags[name] for name in inputs)
     if not (place := folder or recipe.out) or not has_inputs:
         raise InputError("name a bundle and today's inputs, as in: agentx diff DIR --tools FILE. Or write agentx.toml")

@@ -95,7 +95,9 @@ def _decide(trace: Trace, corrector: "Corrector") -> tuple[str, Trace]:
 
 def _key() -> str:
     """Reads one key from a terminal, and else one line. Anything else than a single character is a space."""
-    typed = getchar() if sys.stdin.isatty() else input().strip()
+    typed = ""
+    with suppress(UnicodeError):
+        typed = getchar() if sys.stdin.isatty() else input().strip()
     return typed.lower() if len(typed) == 1 else " "
 
 

@@ -77,6 +77,8 @@ def synth(
         synthesis.take(*read_batch(batch_in, model))
     else:
         if previous:
+            if not (seeds or synthesis.traces):
+                raise InputError("--from needs requests to try: your own as --traces, or an earlier run's as --out")
             from agentx.cli.loading import planner_of
             from agentx.compiler.synth.weaknesses import find_weaknesses
 
@@ -84,10 +86,12 @@ def synth(
             prompts = synthesis.prompts_for(find_weaknesses(planner, [*seeds, *synthesis.traces], Bars()))
         else:
             prompts = synthesis.prompts()
-        if batch_out and not dry_run:
+        if batch_out and prompts and not dry_run:
             write_batch(batch_out, prompts, model)
         _state_tokens(prompts, as_json=as_json and (dry_run or not url))
-        if batch_out and not (model or dry_run):
+        if batch_out and not prompts:
+            complain("warning", f"there is nothing to ask for, so {batch_out} is not written")
+        elif batch_out and not (model or dry_run):
             complain("warning", 'the prompts name the model "teacher". For a batch service, pass its own with --model')
         if dry_run or not url:
             return

@@ -59,6 +59,7 @@ def _list_text(bundle: "Bundle", as_json: bool) -> None:
 
     index = Examples(bundle.arrays(bundle.manifest.examples))
     examples = index.traces()
+    examples += [each for each in bundle.pins if each not in examples]  # an example may lack a part of the history
     answers = [text for _, text, _ in bundle.manifest.arbiter.answers]
     instructions = bundle.manifest.prompt_format.instructions
     templates = [f"{each.tool}: {each.text}" for each in bundle.replies.replies]

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from agentx.artifacts.bundle.manifest import Grounding
 from agentx.artifacts.errors import InputError
-from agentx.artifacts.records import Call, Tool, Trace
+from agentx.artifacts.records import Call, Tool, Trace, Turn
 from agentx.compiler.data.comparison import is_right
 from agentx.compiler.data.grounding.observations import observe
 from agentx.compiler.data.redaction import Redactor
@@ -29,8 +29,17 @@ def stored_pins(pins: Sequence[Trace], redactor: Redactor | None) -> list[Trace]
         if redactor and (found := redactor.find(pin)):
             cause = f"a pin has what looks like private text ({found[0].kind}), and a bundle holds pins word for word"
             raise InputError(f"{pin.origin}: {cause}. Change that text, or move the pin to the traces")
-    plans = [tuple(Call(call.name, call.arguments) for call in pin.calls) for pin in pins]
-    return [replace(pin, calls=calls, answer="", outcome="", labels={}) for pin, calls in zip(pins, plans, strict=True)]
+    return list(map(_stored, pins))
+
+
+def _stored(pin: Trace) -> Trace:
+    spoken = (each for each in pin.history if each.role in ("user", "assistant"))
+    history = tuple(Turn(each.role, each.content, _without_results(each.calls)) for each in spoken)
+    return replace(pin, calls=_without_results(pin.calls), history=history, answer="", outcome="", labels={})
+
+
+def _without_results(calls: Sequence[Call]) -> tuple[Call, ...]:
+    return tuple(Call(call.name, call.arguments) for call in calls)
 
 
 def check_pins(pins: Sequence[Trace], tools: Sequence[Tool], groundings: Sequence[Grounding]) -> None:
@@ -49,7 +58,7 @@ def check_pins(pins: Sequence[Trace], tools: Sequence[Tool], groundings: Sequenc
 
 def _relative_words(pin: Trace, tools: dict[str, Tool], groundings: ByTool) -> str:
     """Returns the words for a value of the pin that mean another on another day, if there are any."""
-    for (name, path), observations in observe([pin]).items():
+    for (name, path), observations in observe([pin.as_called()]).items():
         grounding = groundings.get(name, {}).get(path)
         schema = value_schemas(tools[name]).get(path, {})
         for seen in observations if grounding and grounding.kind in MARKED else ():

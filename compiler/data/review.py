@@ -11,6 +11,7 @@ from agentx.artifacts.atomic import append_lines
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.records import DONE, Trace, dump
 from agentx.datasets.files.documents import read_records
+from agentx.datasets.files.text import check_appendable
 from agentx.runtime.planner.pins import request_key
 from agentx.runtime.values.clock import clock_sentences, stated_date
 
@@ -79,6 +80,7 @@ class Destination:
     def _read(self) -> Iterator[Trace]:
         if self.path.suffix not in (".jsonl", ".ndjson") or self.path.is_dir():
             raise InputError(f"{self.path}: a review adds to plain JSON Lines, so name a file that ends in .jsonl")
+        check_appendable(self.path)
         for record in read_records(self.path) if self.path.exists() else ():
             try:
                 if record.array:

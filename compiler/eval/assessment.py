@@ -104,7 +104,7 @@ def _advice(bundle: Bundle, traces: Sequence[Trace], wrong: Sequence[Outcome], c
         return "Build with --train, which gets more plans right. With under 1,000 traces, run `agentx synth` first"
     if any(not each.trace.generated_by for each in wrong):
         return "Mend those traces if they are wrong. If they are right, pass them as --pin, with --from and --train"
-    if all(each.generated_by for each in traces):
+    if training.held_back_real == (0, 0):
         return "Write 50 real requests with their plans, and score them with `agentx eval`. Real ones are often harder"
     right, held = training.held_back_real or training.held_back
     if right < _GOOD * held:

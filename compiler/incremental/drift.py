@@ -127,8 +127,8 @@ def compare(previous: Previous, job: Job, source: ModelSource, traced: bool = Tr
 
 def _without_pins(traces: Sequence[Trace], previous: Previous) -> list[Trace]:
     """The earlier pins are among the examples, and only those that the job still has may stay."""
-    origins = {each.origin for each in previous.bundle.pins}
-    return [each for each in traces if each.origin not in origins]
+    pinned = {(each.origin, each.request) for each in previous.bundle.pins}
+    return [each for each in traces if (each.origin, each.request) not in pinned]
 
 
 def _changes(old: Tool, new: Tool) -> list[str]:

@@ -34,7 +34,8 @@ def whole_job(recipe: Recipe, bundle: Bundle | None) -> Job:
 def inherited_job(recipe: Recipe, bundle: Bundle, fallback: Sequence[Tool] = ()) -> Job:
     """A recipe without traces gives a job without any, and `compare` lets the bundle's examples stand in."""
     inputs = bundle.manifest.inputs
-    if recipe.traces and not recipe.redact_pattern and inputs.redaction not in (None, Redactor().digest):
+    has_text = bool(recipe.traces or recipe.pin)
+    if has_text and not recipe.redact_pattern and inputs.redaction not in (None, Redactor().digest):
         cause = "its traces are redacted by patterns that it does not keep"
         raise InputError(f"{bundle.root}: {cause}. Pass each --redact-pattern again")
     given = msgspec.structs.asdict(recipe)
@@ -42,11 +43,11 @@ def inherited_job(recipe: Recipe, bundle: Bundle, fallback: Sequence[Tool] = ())
     is_first_training = recipe.train and not bundle.manifest.training
     options = {key: value for key, value in inputs.options.items() if not (is_first_training and key in _OF_UNTRAINED)}
     given |= {key: value for key, value in options.items() if key in given and given[key] == defaults[key]}
-    given["redact"] = recipe.redact or bool(recipe.traces and inputs.redaction)
+    given["redact"] = recipe.redact or bool(has_text and inputs.redaction)
     job = msgspec.convert(given, Recipe).job(fallback, keeps_adapter=bool(bundle.manifest.training))
     if not (recipe.include or recipe.exclude):
         tools = [tool for tool in job.tools if tool.name not in inputs.left_out]
-        traces = [trace for trace in job.traces if not any(call.name in inputs.left_out for call in trace.calls)]
+        traces = [e for e in job.traces if e.is_pinned or not any(call.name in inputs.left_out for call in e.calls)]
         if not tools:
             raise InputError(f"{bundle.root}: its --include and --exclude leave none of these tools. Pass others")
         job = replace(job, tools=tools, traces=traces, left_out=inputs.left_out)
@@ -58,18 +59,27 @@ def inherited_job(recipe: Recipe, bundle: Bundle, fallback: Sequence[Tool] = ())
 
 def _inherited_pins(recipe: Recipe, job: Job, bundle: Bundle) -> list[Trace]:
     """A pin stays until its own file is given again without it, or a new pin has its request."""
-    names = [Path(each).name for each in recipe.pin]
     new = Pins(job.pins)
-    old = [each for each in bundle.pins if not new.find(each.to_request())]
-    kept = [each for each in old if not each.origin.startswith(tuple(name + mark for name in names for mark in ",/"))]
-    for pin in (each for each in old if each not in kept):
-        _log.warning("%s", f'This pin is dropped, since its file no longer has it: "{pin.request[:80]}"')
+    kept = [each for each in bundle.pins if not new.find(each.to_request())]
+    for name in (Path(each).name for each in recipe.pin):
+        dropped = _of_file(kept, name)
+        if dropped and _of_file(job.pins, name) and dropped == _of_file(bundle.pins, name):
+            cause = f"{name_of(dropped[0])} would be lost, since this {name} has none of the earlier one's pins"
+            raise InputError(f"{bundle.root}: {cause}. To keep them, rename the file. To drop them, pass it empty once")
+        for pin in dropped:
+            _log.warning("%s", f'This pin is dropped, since its file no longer has it: "{pin.request[:80]}"')
+        kept = [each for each in kept if each not in dropped]
     checker = CallChecker(job.tools)
-    for pin in kept:
+    for pin in (*kept, *job.pins):
         if fault := checker.diagnose_trace(pin):
             advice = "Pass its file again with --pin, mended or without it"
             raise InputError(f"{bundle.root}: {name_of(pin)} no longer fits the tools: {fault.message}. {advice}")
     return stored_pins(kept, Redactor(recipe.redact_pattern) if job.redaction else None)
+
+
+def _of_file(pins: Sequence[Trace], name: str) -> list[Trace]:
+    """Returns the pins from a file or a folder of this name."""
+    return [each for each in pins if each.origin.startswith((f"{name},", f"{name}/"))]
 
 
 def _inherited_replies(recipe: Recipe, job: Job, bundle: Bundle) -> ReplyTemplates:

@@ -8,6 +8,7 @@ from agentx.artifacts.schemas.structure import Signature
 from agentx.compiler.data.corpus import Corpus, identity
 from agentx.compiler.data.small_talk import is_small_talk
 from agentx.compiler.incremental.previous import Previous
+from agentx.runtime.planner.pins import Pins
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,17 @@ def find_unlearnt(previous: Previous, tools: Sequence[Tool], corpus: Corpus) -> 
     gone = {tool.name for tool in learnt} - {tool.name for tool in tools}
     requests = {trace.request for trace in corpus.traces}  # a renamed tool still serves its old requests
     of_gone = [each for each in previous.examples if _calls_any(each, gone)]
+    pinned = Pins(previous.bundle.pins)
+
+    def is_new(trace: Trace) -> bool:
+        """A trace that has become a pin was not learnt well enough."""
+        is_new_pin = trace.is_pinned and not pinned.find(trace.to_request())
+        return is_new_pin or identity(trace) not in previous.learnt_traces or _calls_any(trace, names)
+
     unlearnt = Unlearnt(
         tools=names,
         untraced=[name for name in names if name not in traced],
-        traces=[each for each in traces if identity(each) not in previous.learnt_traces or _calls_any(each, names)],
+        traces=list(filter(is_new, traces)),
         removed=sorted(gone.intersection(call.name for each in of_gone for call in each.calls)),
         declined=[replace(each, calls=(), marked=None) for each in of_gone if each.request not in requests],
     )

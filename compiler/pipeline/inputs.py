@@ -83,7 +83,7 @@ def hold_back(raw: RawInputs, progress: Progress) -> BuildInputs:
             job = replace(job, given=structs.replace(job.given, train=False))
             corpus = replace(corpus, held_back=0)
     if not job.redaction:
-        warn_of_private_text(corpus.traces, trained=job.trained)
+        warn_of_private_text([*(each for each in corpus.traces if not each.is_pinned), *job.pins], trained=job.trained)
     if job.given.tune and not corpus.held:
         raise InputError(f"--tune needs traces to hold back: at least {MIN_TO_HOLD_BACK}, with several of each tool")
     if job.given.train:

@@ -77,7 +77,11 @@ class _Models(msgspec.Struct):
     data: list[_Model]
 
 
-class _RefusedError(InputError):
+class NoAnswerError(InputError):
+    """The server has failed at one prompt, and may do better at another."""
+
+
+class _RefusedError(NoAnswerError):
     pass
 
 
@@ -120,7 +124,9 @@ class Chat:
             if status < 300:
                 return msgspec.json.decode(data, type=kind)
         except msgspec.DecodeError as error:
-            raise InputError(f"{url}: the reply is not that of an OpenAI-compatible server: {error}") from None
+            raise NoAnswerError(f"{url}: the reply is not that of an OpenAI-compatible server: {error}") from None
+        except (requests.ReadTimeout, urllib3.exceptions.ReadTimeoutError, urllib3.exceptions.ProtocolError) as error:
+            raise NoAnswerError(f"{url}: the reply did not come whole: {_root_cause(error)}") from None
         except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
             raise InputError(f"{url}: no server answers there: {_root_cause(error)}") from None
         text = data.decode(errors="replace")

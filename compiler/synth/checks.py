@@ -2,10 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 
 from agentx.artifacts.bundle.manifest import Grounding
-from agentx.artifacts.records import Call, Json, Tool, Trace
+from agentx.artifacts.records import Json, Tool, Trace
 from agentx.artifacts.schemas.structure import Signature
 from agentx.artifacts.schemas.validation import CallChecker
 from agentx.compiler.data.grounding.learning import MAX_CONSTANTS, learn_groundings
@@ -65,8 +64,7 @@ class TraceChecker:
         return UNSAID * any(not (self._is_said(*each) or self._may_be_unsaid(*each)) for each in found)
 
     def _observations(self, trace: Trace) -> Iterator[tuple[Argument, Observation]]:
-        whole = replace(trace, calls=(Call(trace.missing.name, trace.given or {}),)) if trace.missing else trace
-        for argument, seen in observe([whole]).items():
+        for argument, seen in observe([trace.as_called()]).items():
             yield from ((argument, each) for each in seen if self._groundings.get(argument))
 
     def _is_said(self, argument: Argument, seen: Observation) -> bool:

@@ -7,6 +7,7 @@ from agentx.artifacts.atomic import append_lines
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.records import Trace, dump
 from agentx.datasets.files.documents import read_records
+from agentx.datasets.files.text import check_appendable
 
 
 def test_file_of(out: Path) -> Path:
@@ -17,6 +18,7 @@ def earlier_traces(path: Path) -> Iterator[Trace]:
     """Yields the traces of earlier runs, and refuses a file that something else wrote."""
     if path.suffix in (".gz", ".zst", ".csv", ".parquet", ".yaml", ".yml") or str(path) == "-" or path.is_dir():
         raise InputError(f"{path}: --out takes a file for plain JSON Lines, such as traces.jsonl")
+    check_appendable(path)
     for record in read_records(path) if path.exists() else ():
         try:
             trace = Trace.from_json(record.checked())

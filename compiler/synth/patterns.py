@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import starmap
 from random import Random
 from typing import NamedTuple
 
@@ -20,9 +21,12 @@ NOW = "Today is Wednesday, 2026-03-11. The time is 10:15."
 
 _MAX_LINE = 8000  # characters
 _SLOT = re.compile(r"\{([\w.-]+)\}")
-_HEADING = re.compile(r"#+\s*([\w-]*)")
+_HEADING = re.compile(r"(?!.*=>)#+\s*([\w-]*)")
 _LIST = re.compile(rf"{_SLOT.pattern}\s*=(?!>)(.*)")
-_BULLET = re.compile(r"\A(?:[-*]|[0-9]{1,3}\.) +")
+_BULLET = re.compile(r"\A[-*] +")
+_NUMBER = re.compile(r"\A[0-9]{1,3}\. +")  # of a line in a numbered answer. Else it may be a day, as in "3. März"
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
+_BARE_KEY = re.compile(r"[\w.-]+")
 _CONTEXT = re.compile(r"\[([^\]]*)\]\s+")
 _TOKEN = re.compile(rf'"(?:[^"\\]|\\.)*+"|{_SLOT.pattern}|[()\[\]{{}},:;=?]|[^\s"()\[\]{{}},:;=?]+|"')
 _CONSTANTS = {"True": "true", "False": "false", "None": "null"}
@@ -66,7 +70,10 @@ def read_answer(text: str, *, is_cut_off: bool = False) -> Answer:
     answer = Answer(unreadable=is_cut_off)
     kind = PLAIN
     lines = text.rpartition("</think>")[2].split("\n")
-    for line in (_BULLET.sub("", each.strip()) for each in (lines[:-1] if is_cut_off else lines)):
+    lines = [_BULLET.sub("", each.strip()) for each in (lines[:-1] if is_cut_off else lines)]
+    numbered = [bool(_NUMBER.match(each)) for each in lines if "=>" in each]
+    is_numbered = 2 * sum(numbered) > len(numbered)
+    for line in (_NUMBER.sub("", each) if is_numbered else each for each in lines):
         if heading := _HEADING.match(line):
             kind = heading[1].lower() if heading[1].lower() in KINDS else PLAIN
         elif found := _LIST.match(line):
@@ -77,6 +84,10 @@ def read_answer(text: str, *, is_cut_off: bool = False) -> Answer:
             except InputError:
                 answer.unreadable += 1
     return answer
+
+
+def needs_quotes(key: str) -> bool:
+    return not _BARE_KEY.fullmatch(key)
 
 
 def line_of(trace: Trace) -> str:
@@ -190,22 +201,23 @@ def _unsaid(call: Call) -> tuple[str, ...]:
 
 
 def _calls_text(calls: Sequence[Call]) -> str:
-    def written(value: Json) -> str:
-        return "?" if value == _UNSAID else json.dumps(value, ensure_ascii=False)
+    def written(key: str, value: Json) -> str:
+        name = json.dumps(key, ensure_ascii=False) if needs_quotes(key) else key
+        return f"{name}={'?' if value == _UNSAID else json.dumps(value, ensure_ascii=False)}"
 
-    return "; ".join(f"{c.name}({', '.join(f'{k}={written(v)}' for k, v in c.arguments.items())})" for c in calls)
+    return "; ".join(f"{call.name}({', '.join(starmap(written, call.arguments.items()))})" for call in calls)
 
 
 def _values(text: str) -> Iterator[Value]:
     for item in text.split("|"):
         words, arrow, meaning = map(str.strip, item.partition("->"))
-        if words and not _SLOT.search(words):
+        if words and not (_SLOT.search(words) or _CONTROL.search(words)):
             with suppress(InputError):
                 yield Value(words, parse_json(meaning) if arrow else None)
 
 
 def _pattern(kind: str, line: str) -> Pattern:
-    if len(line) > _MAX_LINE or not line.replace("\t", "").isprintable():
+    if len(line) > _MAX_LINE or _CONTROL.search(line):
         raise InputError("the line is too long, or has control characters")
     context = _CONTEXT.match(line)
     turns = [each.strip() for each in line[context.end() if context else 0 :].split(" >> ")]

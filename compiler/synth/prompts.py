@@ -7,7 +7,7 @@ from agentx.artifacts.records import Json, Tool, Trace, Turn, dump
 from agentx.artifacts.schemas.structure import Signature
 from agentx.compiler.synth import curriculum
 from agentx.compiler.synth.curriculum import Assignment
-from agentx.compiler.synth.patterns import NOW, line_of
+from agentx.compiler.synth.patterns import NOW, line_of, needs_quotes
 from agentx.runtime.prompt.descriptions import arguments_in_brief
 from agentx.runtime.values.arguments import value_schemas
 
@@ -233,6 +233,8 @@ def _task(assignment: Assignment, *, has_seeds: bool) -> str:
     lists = ["## values: the lists that your lines use"] if tool and value_schemas(tool) else []
     kinds = [f"## {kind}: {count} {_KINDS[kind].format(**names)}." for kind, count in assignment.counts.items()]
     start = f"Write these sections, each under its bare heading. The users speak {assignment.language or usual}."
+    if odd := next(filter(needs_quotes, Signature.of(tool).properties if tool else ()), None):
+        start += f" Put an argument's name in quotation marks where it has other signs, as in {dump(odd).decode()}=1."
     if assignment.part:
         angle = _ANGLES[assignment.part % len(_ANGLES)]
         start += f" This is set {assignment.part + 1}, and the obvious wordings are taken. {angle}"

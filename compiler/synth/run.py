@@ -1,5 +1,6 @@
 """A run of synthesis writes prompts for what the files lack, and adds the traces of the answers to them."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from pathlib import Path
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.progress import Progress
 from agentx.artifacts.records import Tool, Trace
-from agentx.compiler.synth.chat import Chat, Reply
+from agentx.compiler.synth.chat import Chat, NoAnswerError, Reply
 from agentx.compiler.synth.collection import REPEATED, Collection, is_for_test
 from agentx.compiler.synth.coverage import Coverage
 from agentx.compiler.synth.curriculum import Curriculum, quotas, shares_by_arguments
@@ -17,6 +18,7 @@ from agentx.compiler.synth.files import append_traces, earlier_traces, test_file
 from agentx.compiler.synth.prompts import Prompt, Weakness, tool_of, write_prompt
 from agentx.compiler.synth.weaknesses import shares_by_weakness
 
+_log = logging.getLogger("agentx")
 _SPARE_ROUNDS = 2  # for the tools that still have too few traces
 _ANSWERED = 0.6  # of a tool's quota, from which an earlier run has had its answer
 _ROOM = 2.5  # times the tokens that an answer is expected to have
@@ -45,9 +47,10 @@ class Result:
 
 class Synthesis:
     def __init__(self, tools: Sequence[Tool], seeds: Sequence[Trace], goal: Goal, out: Path | None) -> None:
-        """Only a run with a `total` keeps a test split. Without `out`, it can only write prompts."""
+        """Only a run with a `total` starts a test split. Without `out`, it can only write prompts."""
         self.traces = list(earlier_traces(out)) if out else []
-        self._tests = list(earlier_traces(test_file_of(out))) if out and goal.total else []
+        self._tests = list(earlier_traces(test_file_of(out))) if out else []
+        self._splits = bool(goal.total or self._tests)
         self._tools = tools
         self._seeds = [each for each in seeds if not each.generated_by]
         self._goal = goal
@@ -73,23 +76,35 @@ class Synthesis:
     def ask(self, chat: Chat, prompts: Sequence[Prompt], parallel: int, progress: Progress) -> None:
         """Adds each answer's traces as it comes, so that an interrupted run can resume."""
 
-        def ask(numbered: tuple[int, Prompt]) -> Reply:
+        def ask(numbered: tuple[int, Prompt]) -> Reply | NoAnswerError:
             seed, prompt = numbered
-            return chat.ask(prompt.messages, round(_ROOM * prompt.output_tokens), seed)
+            try:
+                return chat.ask(prompt.messages, round(_ROOM * prompt.output_tokens), seed)
+            except NoAnswerError as error:
+                return error
 
         assert self._out
         append_traces(self._out, [])  # a file that cannot be written must not cost a first answer
         asked = len(self.traces)
+        errors = []
         # Its threads are daemons, so an error or Ctrl-C does not wait for the replies that are under way.
         with ThreadPool(parallel) as pool:
-            for _ in range(1 + _SPARE_ROUNDS):
+            for attempt in range(1 + _SPARE_ROUNDS):
                 with progress.stage("Asking", len(prompts)) as advance:
                     for reply in pool.imap(ask, enumerate(prompts, asked)):
-                        self.take([reply])
+                        if isinstance(reply, NoAnswerError):
+                            errors.append(reply)
+                        else:
+                            self.take([reply])
                         advance(1)
+                if errors and not attempt and len(errors) == len(prompts):
+                    raise errors[0]
                 asked += len(prompts)
                 if not (prompts := self._prompts(self._lacking())):
                     break
+        self._failed += len(errors)
+        for cause in dict.fromkeys(map(str, errors)):
+            _log.warning("%s. That answer is left out", cause)
 
     def take(self, replies: Iterable[Reply], failed: int = 0) -> None:
         assert self._out
@@ -97,7 +112,7 @@ class Synthesis:
         for reply in replies:
             before = self._collection.dropped.total()
             traces = self._collection.take(reply)
-            tests = [each for each in traces if self._goal.total and is_for_test(each)]
+            tests = [each for each in traces if self._splits and is_for_test(each)]
             append_traces(self._out, new := [each for each in traces if each not in tests])
             if tests:
                 append_traces(test_file_of(self._out), tests)

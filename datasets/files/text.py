@@ -36,6 +36,14 @@ def read_text(path: Path) -> str:
     return text
 
 
+def check_appendable(path: Path) -> None:
+    """Refuses a file that can be read, but that lines in plain UTF-8 would spoil."""
+    with suppress(OSError), path.open("rb") as file:
+        start = file.read(4)
+        if start.startswith((_GZIP, *_ZSTD)) or not json.detect_encoding(start).startswith("utf-8"):
+            raise InputError(f"{path}: lines can be added only to plain UTF-8. Save it so, or name another file")
+
+
 def read_chunks(path: Path, encoding: str | None = None) -> Iterator[str]:
     """Yields the text in parts, with \\n for each line end. The path `-` is standard input.
 

@@ -59,7 +59,7 @@ class Explainer:
         found = alternatives(planner, prepared)
         values = list(provenances(plan.calls, prepared.resolver))
         return Explanation(
-            pin=None if plan.stats.steps else planner.pins.find(request),
+            pin=None if plan.stats.steps else planner.pins.serving(request),
             probability=next((each.probability for each in found if each.is_same_as(plan)), None),
             runners_up=[each for each in found if not each.is_same_as(plan)],
             values=values,

@@ -7,6 +7,7 @@ from datetime import datetime
 from agentx.artifacts import references
 from agentx.artifacts.bundle.manifest import Grounding
 from agentx.artifacts.records import Call, Json, Request, Schema, Tool, Trace
+from agentx.runtime.planner.follow_ups import questioned
 from agentx.runtime.planner.toolsets import Toolset
 from agentx.runtime.values.arguments import Path, map_values, value_schemas
 from agentx.runtime.values.clock import now_in, stated_date, without_clock
@@ -32,6 +33,13 @@ class Pins:
     def find(self, request: Request) -> Trace | None:
         return self._traces.get(request_key(request)) if self._traces else None
 
+    def serving(self, request: Request) -> Trace | None:
+        """A pin with calls that needs no history and no context holds under any, except as an answer to a question."""
+        if exact := self.find(request):
+            return exact
+        general = None if questioned(request) else self.find(Request(request.text))
+        return general if general and general.calls else None
+
 
 def pinned_plan(pin: Trace, request: Request, toolset: Toolset, now: datetime) -> Resolution | None:
     """Returns what is left of a pin's plan after the calls that were made, or None if these tools cannot serve it."""
@@ -52,7 +60,7 @@ def pinned_plan(pin: Trace, request: Request, toolset: Toolset, now: datetime) -
 
 def calls_at(now: datetime, pin: Trace, tools: Mapping[str, Tool], groundings: ByTool) -> list[Call]:
     """Returns a pin's calls, with the dates and times that were said moved from its own "now" to this one."""
-    calls = [Call(pin.missing.name, pin.given or {})] if pin.missing else list(pin.calls)
+    calls = list(pin.as_called().calls)
     if not stated_date(pin.context):
         return calls
     then = Sources.of(pin.to_request(), now_in(pin.context, now))

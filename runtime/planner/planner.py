@@ -25,6 +25,7 @@ from agentx.runtime.planner.unchecked_plan import UncheckedPlan
 from agentx.runtime.predictor.predictors import Predictors
 from agentx.runtime.replies.questions import ask_for_listed
 from agentx.runtime.replies.replies import Replies
+from agentx.runtime.values.arguments import values_of
 from agentx.runtime.values.clock import now_in
 from agentx.runtime.values.gaps import Resolution
 
@@ -130,14 +131,16 @@ class Planner:
 
     def _pinned(self, request: Request, params: PlanParams, is_pending: bool) -> UncheckedPlan | None:
         """A plan that `is_pending` is to be completed by an answer, and for that a pin must have its other values."""
-        if not (pin := self.pins.find(request)) or (is_pending and pin.missing and pin.given is None):
+        if not (pin := self.pins.serving(request)) or (is_pending and pin.missing and pin.given is None):
             return None
         toolset = params.toolset or self.toolset
         if not (resolution := pinned_plan(pin, request, toolset, now_in(request.context, self.facts.now))):
             return None
         resolution = Resolution(resolution.calls[:1], resolution.gaps[:1]) if params.single else resolution
         decoded = Decoded(LoadedPrompt(()), text="", tokens=0, steps=0, prefill_end=perf_counter())
-        constraints = self.input_processor.constraints(toolset, request)
+        # The device must list a pin's values, but the request need not mention them.
+        values = "\n".join(str(value) for call in resolution.calls for _, value in values_of(call.arguments))
+        constraints = self.input_processor.constraints(toolset, replace(request, context=values))
         return UncheckedPlan.of(resolution, decoded, constraints, len(request.made))
 
     def _generate(self, request: Request, params: PlanParams) -> UncheckedPlan:

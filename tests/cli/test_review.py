@@ -96,7 +96,9 @@ def test_a_runs_own_log_and_one_without_confidences_can_be_reviewed(review, bund
 
 
 def test_the_log_and_files_of_other_kinds_are_not_added_to(agentx, bundle, log, save):
-    for file, cause in [(log, "neither can be the log"), (save("chat.jsonl", {"messages": []}), "chat.jsonl, line 1")]:
+    wide = save("wide.jsonl", '{"request": "hi", "calls": []}\n'.encode("utf-16"))
+    chat = save("chat.jsonl", {"messages": []})
+    for file, cause in [(log, "neither can be the log"), (chat, "chat.jsonl, line 1"), (wide, "plain UTF-8")]:
         ran = agentx("review", bundle, log, "--traces", file)
         assert ran.status == 2 and cause in ran.err
 

@@ -8,13 +8,14 @@ import pytest
 
 import workloads
 from agentx.artifacts.bundle.reader import Bundle
-from agentx.artifacts.errors import InputError
-from agentx.artifacts.records import Call, Missing, Trace
+from agentx.artifacts.errors import InputError, UnlistedError
+from agentx.artifacts.records import Call, Missing, Request, Trace, Turn
 from agentx.compiler import build
 from agentx.compiler.data.corpus import Corpus
 from agentx.compiler.data.grounding.learning import learn_groundings
 from agentx.compiler.data.ranks import with_repeats
 from agentx.runtime import load
+from agentx.runtime.planner.loading import open_planner
 from workloads import HOME_TOOLS, HOME_TRACES, tool, trace
 
 FRIDAY = "Today is Friday, 2026-03-13. The time is 10:15."
@@ -55,7 +56,39 @@ def test_a_pin_comes_out_right_in_any_case_and_on_any_day(pinned):
         assert agent.plan("tomorrow", history, context=FRIDAY).calls == [
             Call("visit", {"who": "Bo", "day": "2026-03-14"})
         ]
-        assert agent.plan("The usual", context="The user is away.").stats.steps
+
+
+def test_a_pin_with_calls_holds_in_any_conversation_but_answers_no_question(pinned):
+    def after(reply, request="the usual"):
+        history = [{"role": "user", "content": "hello"}, {"role": "assistant", "content": reply}]
+        return open_planner(pinned, threads=1).pins.serving(
+            Request(request, tuple(map(Turn.from_json, history)), "Away")
+        )
+
+    assert after("Hi.") and not after("Which room?") and not after("Hi.", "drop by Bo")
+
+
+def test_a_device_must_list_a_pins_value_that_the_request_does_not_mention(pinned):
+    with load(pinned, threads=1, values={"find_person.name": ["Zed", "Ada"]}) as agent:
+        assert tuple(agent.plan("the usual").calls) == PINS[1].calls
+    with load(pinned, threads=1, values={"find_person.name": ["Ada"]}) as agent, pytest.raises(UnlistedError):
+        agent.plan("the usual")
+
+
+def test_a_file_of_the_same_name_with_other_pins_drops_none(pinned, tmp_path):
+    with pytest.raises(InputError, match=r"line 1\) would be lost"):
+        build(previous=pinned, pin=write_pins(tmp_path / "pins.jsonl", [trace("hi")]), out=tmp_path / "out")
+
+
+def test_a_new_pin_of_a_redacted_bundle_is_checked_for_private_text(inputs, gguf, tmp_path):
+    old = build(**inputs, model=gguf, out=tmp_path / "old", redact=True, threads=1)
+    with pytest.raises(InputError, match="private text"):
+        build(previous=old, pin=write_pins(tmp_path / "p.jsonl", [trace("mail bo@corp.test")]), out=tmp_path / "out")
+
+
+def test_a_learnt_trace_that_is_pinned_is_due_for_training(agentx, trained, home, tmp_path):
+    pins = write_pins(tmp_path / "pins.jsonl", HOME_TRACES[:1])
+    assert json.loads(agentx("diff", trained, "--pin", pins, "--json").out)["due"] == "training"
 
 
 @pytest.mark.parametrize("stepwise", [False, True])
@@ -106,6 +139,7 @@ def test_a_rebuild_fails_and_names_a_pin_whose_tool_has_gone(pinned, home, tmp_p
         ),
         ([PINS[0], trace("heat", ("set_heat", {"degrees": 99}))], {}, "pins.jsonl, line 2.*99"),
         ([replace(PINS[3], context="")], {}, 'has "next Monday", but does not say when'),
+        ([Trace("see tomorrow", missing=Missing("visit", ("who",)), given={"day": "2026-03-14"})], {}, '"tomorrow"'),
         ([trace("mail bo@corp.test")], {"redact": True}, "line 1: a pin has what looks like private text"),
     ],
 )

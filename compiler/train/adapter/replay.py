@@ -14,20 +14,21 @@ from agentx.compiler.train.adapter.schedule import MAX_TOKENS, Schedule, fitting
 from agentx.compiler.train.selector import text_vectors
 
 _NEW_TOKENS = 10_000  # that the repeats aim for
-_MIN_REPEATS, _MAX_REPEATS = 3, 24
-_OLD_TOKENS = 20_000  # at least. There are never fewer than of the new traces
+_MIN_REPEATS, _MAX_REPEATS = 3, 12
+_MIN_OLD, _MAX_OLD = 4000, 20_000  # tokens, but never fewer than of the new traces
+_OLD_FOR_EACH = 4  # token of those
 _ALIKE = 0.25  # of those tokens, for the old traces that are most easily taken for new ones
 _DECLINED_REPEATS = 3
 _CLOSING_REPEATS = 5  # of the real traces that were held back
 _CLOSING_TOKENS = 3000  # of other traces
 _CLOSING_RATE = 0.35
-_RATE = 0.55  # of a first training's learning rate
+_MIN_RATE, _RATE = 0.25, 0.55  # of a first training's learning rate. A low one changes few other plans
 
 
 def replay_tokens(new: int, limit: int | None) -> int:
     """Returns the tokens of a training that adds traces of so many tokens."""
     repeated = new * _repeats(new)
-    return min(limit or MAX_TOKENS, repeated + max(_OLD_TOKENS, repeated))
+    return min(limit or MAX_TOKENS, repeated + _old_tokens(repeated))
 
 
 def replay_schedule(
@@ -38,14 +39,16 @@ def replay_schedule(
     old = fitting(samples, [trace for trace in samples.traces if identity(trace) not in identities])
     new = fitting(samples, new)
     repeats = _repeats(tokens := sum(map(samples.cost, new)))
-    room = max(_OLD_TOKENS, tokens * repeats)
     declined = fitting(samples, declined)
     declined = covering(declined, list(map(samples.cost, declined)), _NEW_TOKENS / _DECLINED_REPEATS)
+    repeated = tokens * repeats + sum(map(samples.cost, declined)) * _DECLINED_REPEATS
+    room = _old_tokens(repeated)
     alike = _first(samples, _most_alike(tools, old, [*new, *declined]), _ALIKE * room)
     room -= sum(map(samples.cost, alike))
-    broad = _first(samples, sorted(old, key=identity), room)  # an even draw, which keeps the tools' shares
+    # Within each rank this is an even draw, which keeps the tools' shares.
+    broad = _first(samples, sorted(old, key=lambda each: (-rank_of(each), identity(each))), room)
     traces = [*new * repeats, *declined * _DECLINED_REPEATS, *alike, *broad]
-    return Schedule.once(samples, traces, limit, _RATE)
+    return Schedule.once(samples, traces, limit, _MIN_RATE + (_RATE - _MIN_RATE) * min(1.0, repeated / _NEW_TOKENS))
 
 
 def closing_schedule(samples: Samples, held: Sequence[Trace], limit: int) -> Schedule:
@@ -58,6 +61,10 @@ def closing_schedule(samples: Samples, held: Sequence[Trace], limit: int) -> Sch
     traces = [*held, *real * (repeats - 1), *_first(samples, old, _CLOSING_TOKENS)]
     traces += [each for each in old if rank_of(each) != SYNTHETIC][: 2 * len(real)]
     return Schedule.once(samples, traces, limit, _CLOSING_RATE)
+
+
+def _old_tokens(new: int) -> int:
+    return max(new, min(_MAX_OLD, max(_MIN_OLD, _OLD_FOR_EACH * new)))
 
 
 def _repeats(tokens: int) -> int:

@@ -51,6 +51,20 @@ def test_valid_and_distinct_traces_are_kept_marked_and_added_to(agentx, checked,
     ]
 
 
+def test_a_prompt_that_the_server_refuses_costs_that_answer_only(agentx, save, web):
+    def answer(_, body):
+        is_refused = "requests for find_vet" not in body["messages"][-1]["content"]
+        return (
+            (400, {"error": "filtered"}) if is_refused else reply(vet_in("Oslo"), "#2 vet\u00a0? => find_vet(town=?)")
+        )
+
+    tools = save("tools.json", [FIND])
+    flags = ["--url", web(answer)[0], "--model", "m", "--total", 100, "--per-tool", 1, "--json"]
+    ran = agentx("synth", "--tools", tools, *flags, "--out", tools.with_name("made.jsonl"))
+    result = json.loads(ran.out)
+    assert (result["kept"] + result["test"], result["failed"]) == (2, 1) and "filtered" in ran.err
+
+
 def test_a_full_disk_leaves_whole_lines_that_the_next_run_adds_to(agentx, save, web):
     towns = (f"Town{number}" for number in count())
     url, _ = web(lambda *_: reply(vet_in(next(towns))))
