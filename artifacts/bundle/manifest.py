@@ -102,7 +102,7 @@ class Grounding(Struct, frozen=True, omit_defaults=True):
     unsaid: tuple[Any, ...] = ()  # the values, as plans have them, that need not be said
     prefers: tuple[str, ...] = ()  # the readings to take where words have several
     hours: tuple[int, ...] = ()  # that the traces have, which tell the morning from the evening
-    synonyms: tuple[tuple[Any, tuple[str, ...]], ...] = ()  # for a choice or a number, other words that say it
+    synonyms: tuple[tuple[Any, tuple[str, ...]], ...] = ()  # for some values, other words that say them
     shape: Literal["", "name", "code"] = ""  # of text, if all its values have capitals, or are one word with digits
     in_context: bool = False  # whether a value may come from the context too
     in_parts: bool = False  # whether text may be a part of a path, an address or a quotation

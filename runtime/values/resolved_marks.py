@@ -8,7 +8,7 @@ from datetime import datetime
 
 from agentx.artifacts.bundle.manifest import Grounding
 from agentx.artifacts.records import Json
-from agentx.runtime.values.choices import name_words
+from agentx.runtime.values.choices import implied_values, name_words
 from agentx.runtime.values.evidence import Evidence, Values, texts_of
 from agentx.runtime.values.gaps import Gap
 from agentx.runtime.values.mentions import is_filler
@@ -35,7 +35,7 @@ def resolved_mark(evidence: Evidence, grounding: Grounding, words: str, values: 
         if len(touched) > 1 or not _is_counted(evidence, grounding, best, values):
             is_whole = _is_whole(evidence, place, best)
             return _read(evidence, grounding, best) if is_whole else _unclear(evidence, grounding, words, best)
-    elif words in grounding.unsaid:
+    elif words in (*grounding.unsaid, *map(str, implied_values(grounding, evidence.sources.texts[0]))):
         return _constant(evidence, grounding, words)
     texts = texts_of(values)
     is_used = sum(words in text or text in words for text in texts) > 1

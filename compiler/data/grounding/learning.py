@@ -29,6 +29,7 @@ _MIN_MARKED_IF_DECLARED = 0.3  # where the schema says that they are of that kin
 _NEARLY_ALL = 0.99
 MAX_CONSTANTS = 2  # unsaid numbers. More show that the numbers are worked out, as an index from 0 is
 _MIN_CONSTANT = 3  # traces that have a number without saying it, from which any request may
+_MIN_CONSTANT_SHARE = 0.1  # likewise, of a duration's values
 _MIN_SHAPED = 2  # texts
 _MIN_PART = 3  # characters, under which a value stands in some word by chance
 _MAX_UNSAID = 64
@@ -152,8 +153,15 @@ def _marked(grounding: Grounding, schema: Schema, seen: Sequence[Observation]) -
     is_declared = any(each.kind == grounding.kind for each in schema_groundings(grounding, schema))
     least = _MIN_MARKED_IF_DECLARED if is_declared else _MIN_MARKED
     if sum(bool(each and not (needs_unit and each.is_weak)) for each in meanings) >= least * len(seen):
-        unsaid = Counter(unsaid_mark(grounding, each) for each, found in zip(seen, meanings, strict=True) if not found)
-        yield replace(grounding, unsaid=_usual(unsaid, least=2))
+        unsaid = [each for each, found in zip(seen, meanings, strict=True) if not found]
+        counts = Counter(unsaid_mark(grounding, each) for each in unsaid)
+        if grounding.kind != "duration":
+            yield replace(grounding, unsaid=_usual(counts, least=2))
+            return
+        # A rare one, as the one night of "just for tonight", needs some word of its requests.
+        usual = _usual(counts, least=max(2, round(_MIN_CONSTANT_SHARE * len(seen))))
+        rare = [each for each in unsaid if counts[str(each.value)] >= 2 and str(each.value) not in usual]
+        yield replace(grounding, unsaid=usual, synonyms=synonyms(rare, seen))
 
 
 def _number(grounding: Grounding, schema: Schema, seen: Sequence[Observation]) -> Iterator[Grounding]:

@@ -16,7 +16,7 @@ USUAL = Calibration(slope=0.5, intercept=-0.8)
 _SPREAD = (0.2, 0.8)
 _GRID = np.linspace(-4, 4, 81)  # in units of the spread
 _MIN_WEIGHT = 0.25  # of a synthetic trace, where a real one has 1
-_WRONG_ACTIONS = 0.02  # of all requests, which the recommended threshold aims for
+_WRONG_ACTIONS = 0.03  # of all requests, which the recommended threshold aims for
 _THRESHOLDS = [step / 20 for step in range(20)]
 
 

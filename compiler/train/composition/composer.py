@@ -27,6 +27,7 @@ from agentx.runtime.values.mentions import language_of
 _FEW = 60  # traces, which get `_FOR_FEW` composed ones each. More traces get fewer in all
 _FOR_FEW = 2.5
 _FOR_EACH = 0.06  # composed traces for each trace, however many there are
+_JOINED_FOR_SYNTHETIC = 0.08  # more with several actions, of which a teacher writes few for their many tokens
 _DESCRIBED = 10  # a tool gets this many over two more than its traces
 _MAX_DESCRIBED = 40
 _MAX_CALLS = 3  # of a trace that is composed from
@@ -80,7 +81,9 @@ class Composer:
         makers |= {self._longer: 1.2 * self.scarcity} if self._listing else {}
         if conversations:
             makers |= {self._answer: 1.2, self._correction: 1.2, self._carried_over: 0.8, self._agreement: 0.5}
-        for maker in random.choices(list(makers), list(makers.values()), k=_rounded(count, random)):
+        chosen = random.choices(list(makers), list(makers.values()), k=_rounded(count, random))
+        joins = round(_JOINED_FOR_SYNTHETIC * share * sum(bool(each.generated_by) for each in self._sources))
+        for maker in (*chosen, *random.choices([self._several, self._repeated], [3, 1], k=joins)):
             made = (maker(random) for _ in range(_TRIES))
             if trace := next((each for each in made if each and not self._checker.fault(each.calls)), None):
                 yield trace if trace.history else self.roughen(trace, random)

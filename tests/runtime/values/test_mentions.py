@@ -214,6 +214,7 @@ DURATIONS = """
     an hour and a half = 5400
     hour and a half = 5400
     half an hour = 1800
+    half an hour's grace = 1800
     a half hour = 1800
     a quarter of an hour = 900
     three quarters of an hour = 2700
