@@ -147,7 +147,7 @@ def _hashed_trace_v1(trace: Trace) -> dict[str, Json]:
         "history": [_hashed_turn(turn) for turn in trace.history],
         "context": trace.context,
         "answer": trace.answer,
-        "generated_by": "",
+        "generated_by": "",  # since version 1 kept no teacher's name
         "outcome": trace.outcome,
         **({"missing": trace.missing.to_json()} if trace.missing else {}),
         **({} if trace.given is None else {"given": trace.given}),

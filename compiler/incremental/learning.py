@@ -19,6 +19,11 @@ class Unlearnt:
     removed: list[str]  # the learnt tools that have gone, and of which the earlier bundle has examples
     declined: list[Trace]  # those examples, with empty plans
 
+    @property
+    def changes_tools(self) -> bool:
+        """Says whether training would teach or unteach a tool, and not just add traces."""
+        return bool(self.removed or set(self.tools) - set(self.untraced))
+
 
 def unlearnt_tools(tools: Sequence[Tool], learnt: Sequence[Tool]) -> list[str]:
     shapes = {tool.name: Signature.of(tool).shape for tool in learnt}

@@ -155,7 +155,8 @@ def _trained_cost(previous: Previous, drift: Drift) -> Cost:
         size += manifest.model.size * ("model" in drift.others)
         trained = planned_tokens(_sample_tokens(drift.corpus.traces), limit)
         return Cost("full", drift.full, static.tokens, layout.tokens, size, manifest.size, trained)
-    trained = replay_tokens(_sample_tokens(unlearnt.traces), limit) if unlearnt.traces else 0
+    new = _sample_tokens(unlearnt.traces) if unlearnt.traces else 0
+    trained = replay_tokens(new, limit, changes_tools=unlearnt.changes_tools) if new else 0
     described = unlearnt.untraced if trained else [name for name in unlearnt.tools if name in drift.tools]
     tools = [tool for tool in drift.job.tools if tool.name in described]
     texts = map(describe_in_full, tools, exact_aliases(tools))

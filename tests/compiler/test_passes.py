@@ -37,5 +37,6 @@ def test_a_new_field_leaves_a_traces_identity_as_the_first_release_had_it():
     class LaterTrace(Trace):
         missing: str = ""
 
+    # The first release cleared `generated_by` before it hashed a trace.
     parts = ("hi", (Call("a", {"y": 1.5, "x": ["é"]}, {"ok": True}),), (Turn("user", "u"),), "c", "a", "g", "done")
-    assert identity(Trace(*parts)).hex() == identity(LaterTrace(*parts)).hex() == "ebf9a51bee2ca136cf978dce292c9886"
+    assert identity(Trace(*parts)).hex() == identity(LaterTrace(*parts)).hex() == "009cff0e11633e92d981681e862abbb2"

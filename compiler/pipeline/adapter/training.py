@@ -84,7 +84,14 @@ def _trained_further(base: BuildContext, prompts: Prompts, unlearnt: Unlearnt) -
     job = base.job
     assert base.previous and base.previous.manifest.adapter
     samples = _samples(job, base.corpus.kept, prompts)
-    schedule = replay_schedule(samples, job.tools, unlearnt.traces, unlearnt.declined, job.given.train_tokens)
+    schedule = replay_schedule(
+        samples,
+        job.tools,
+        unlearnt.traces,
+        unlearnt.declined,
+        job.given.train_tokens,
+        changes_tools=unlearnt.changes_tools,
+    )
     start = read_adapter(
         base.source.engine, _checkpoint(base), base.previous.bundle.path(base.previous.manifest.adapter)
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import cycle
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,41 +15,60 @@ from agentx.compiler.train.adapter.schedule import MAX_TOKENS, Schedule, fitting
 from agentx.compiler.train.selector import text_vectors
 
 _NEW_TOKENS = 10_000  # that the repeats aim for
-_MIN_REPEATS, _MAX_REPEATS = 3, 12
-_MIN_OLD, _MAX_OLD = 4000, 20_000  # tokens, but never fewer than of the new traces
-_OLD_FOR_EACH = 4  # token of those
+_MIN_REPEATS, _MAX_REPEATS = 3, 24
+_MAX_CORRECTION_REPEATS = 12
+_OLD_TOKENS = 20_000  # at most, but there are never fewer than of the new traces
+_MIN_SHARE = 0.2  # of those and of the rate, for the fewest corrections
+_MIN_OLD_TOKENS = 6000
 _ALIKE = 0.25  # of those tokens, for the old traces that are most easily taken for new ones
 _DECLINED_REPEATS = 3
 _CLOSING_REPEATS = 5  # of the real traces that were held back
 _CLOSING_TOKENS = 3000  # of other traces
 _CLOSING_RATE = 0.35
-_MIN_RATE, _RATE = 0.25, 0.55  # of a first training's learning rate. A low one changes few other plans
+_RATE = 0.55  # of a first training's learning rate
 
 
-def replay_tokens(new: int, limit: int | None) -> int:
+class Replay(NamedTuple):
+    repeats: int  # of each new trace
+    old_tokens: int
+    rate: float
+
+    @classmethod
+    def of(cls, new_tokens: int, *, changes_tools: bool) -> "Replay":
+        """A few corrections get a short training at a low rate, which leaves the other plans as they are."""
+        repeats = min(_repeats(new_tokens), _MAX_REPEATS if changes_tools else _MAX_CORRECTION_REPEATS)
+        share = 1.0 if changes_tools else min(1.0, max(_MIN_SHARE, new_tokens * repeats / _NEW_TOKENS))
+        return cls(repeats, max(round(share * _OLD_TOKENS), _MIN_OLD_TOKENS, new_tokens * repeats), share * _RATE)
+
+
+def replay_tokens(new: int, limit: int | None, *, changes_tools: bool) -> int:
     """Returns the tokens of a training that adds traces of so many tokens."""
-    repeated = new * _repeats(new)
-    return min(limit or MAX_TOKENS, repeated + _old_tokens(repeated))
+    replay = Replay.of(new, changes_tools=changes_tools)
+    return min(limit or MAX_TOKENS, new * replay.repeats + replay.old_tokens)
 
 
 def replay_schedule(
-    samples: Samples, tools: Sequence[Tool], new: Sequence[Trace], declined: Sequence[Trace], limit: int | None
+    samples: Samples,
+    tools: Sequence[Tool],
+    new: Sequence[Trace],
+    declined: Sequence[Trace],
+    limit: int | None,
+    *,
+    changes_tools: bool,
 ) -> Schedule:
     """Returns one epoch of the `new` traces, the `declined` ones of removed tools, and the other ones of `samples`."""
     identities = set(map(identity, new))
     old = fitting(samples, [trace for trace in samples.traces if identity(trace) not in identities])
     new = fitting(samples, new)
-    repeats = _repeats(tokens := sum(map(samples.cost, new)))
+    replay = Replay.of(sum(map(samples.cost, new)), changes_tools=changes_tools)
     declined = fitting(samples, declined)
     declined = covering(declined, list(map(samples.cost, declined)), _NEW_TOKENS / _DECLINED_REPEATS)
-    repeated = tokens * repeats + sum(map(samples.cost, declined)) * _DECLINED_REPEATS
-    room = _old_tokens(repeated)
-    alike = _first(samples, _most_alike(tools, old, [*new, *declined]), _ALIKE * room)
-    room -= sum(map(samples.cost, alike))
+    alike = _first(samples, _most_alike(tools, old, [*new, *declined]), _ALIKE * replay.old_tokens)
+    room = replay.old_tokens - sum(map(samples.cost, alike))
     # Within each rank this is an even draw, which keeps the tools' shares.
     broad = _first(samples, sorted(old, key=lambda each: (-rank_of(each), identity(each))), room)
-    traces = [*new * repeats, *declined * _DECLINED_REPEATS, *alike, *broad]
-    return Schedule.once(samples, traces, limit, _MIN_RATE + (_RATE - _MIN_RATE) * min(1.0, repeated / _NEW_TOKENS))
+    traces = [*new * replay.repeats, *declined * _DECLINED_REPEATS, *alike, *broad]
+    return Schedule.once(samples, traces, limit, replay.rate)
 
 
 def closing_schedule(samples: Samples, held: Sequence[Trace], limit: int) -> Schedule:
@@ -61,10 +81,6 @@ def closing_schedule(samples: Samples, held: Sequence[Trace], limit: int) -> Sch
     traces = [*held, *real * (repeats - 1), *_first(samples, old, _CLOSING_TOKENS)]
     traces += [each for each in old if rank_of(each) != SYNTHETIC][: 2 * len(real)]
     return Schedule.once(samples, traces, limit, _CLOSING_RATE)
-
-
-def _old_tokens(new: int) -> int:
-    return max(new, min(_MAX_OLD, max(_MIN_OLD, _OLD_FOR_EACH * new)))
 
 
 def _repeats(tokens: int) -> int:

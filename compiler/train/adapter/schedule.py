@@ -35,6 +35,7 @@ class Schedule:
     tokens: int  # at most
     rate: float = 1.0  # the share of the full learning rate
     cooldown: float = 0.35  # the share of the tokens over which that falls to zero
+    may_stop: bool = True  # early, for which the held-back traces are scored along the way
 
     @classmethod
     def of(cls, samples: Samples, limit: int | None) -> "Schedule":
@@ -51,7 +52,9 @@ class Schedule:
         if (tokens := _epoch_tokens(samples, traces)) * epochs > limit:
             traces = _chosen(samples, traces, limit / (tokens * epochs))
             tokens = _epoch_tokens(samples, traces)
-        return cls(samples, traces, tokens, planned_tokens(tokens, limit))
+        planned = planned_tokens(tokens, limit)
+        # Varied synthetic traces gain to the end of so short a run, and scoring would take a tenth of its time.
+        return cls(samples, traces, tokens, planned, may_stop=not (is_synthetic and planned <= SYNTHETIC_TOKENS))
 
     @classmethod
     def once(cls, samples: Samples, traces: Sequence[Trace], limit: int | None, rate: float) -> "Schedule":
@@ -67,7 +70,8 @@ class Schedule:
         return pack(self._samples({} if losses is None else losses), _step_tokens(self.samples))
 
     def held_packs(self, held: Sequence[Trace]) -> list[Pack]:
-        return list(pack(map(self.samples.plain, fitting(self.samples, held)), _step_tokens(self.samples)))
+        scored = fitting(self.samples, held) if self.may_stop else []
+        return list(pack(map(self.samples.plain, scored), _step_tokens(self.samples)))
 
     def _samples(self, losses: Mapping[int, float]) -> Iterator[Sample]:
         random = Random(0)
