@@ -8,7 +8,7 @@ from dataclasses import replace
 from agentx.artifacts.bundle.manifest import Grounding
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.json_text import parse_loosely
-from agentx.artifacts.records import Call, Json, Missing, Tool, Trace
+from agentx.artifacts.records import Call, Json, Missing, Schema, Tool, Trace
 from agentx.artifacts.schemas.structure import Signature
 from agentx.artifacts.schemas.validation import CallChecker
 from agentx.cli.output import safe, say
@@ -107,7 +107,7 @@ class Corrector:
 def _argument_by_argument(tool: Tool) -> Tool:
     """Returns the tool without the rules that only a whole call can meet."""
     signature = Signature.of(tool)
-    defined = {key: signature.schema[key] for key in ("$defs", "definitions") if key in signature.schema}
+    defined: Schema = {key: signature.schema[key] for key in ("$defs", "definitions") if key in signature.schema}
     return replace(tool, parameters={"type": "object", "properties": dict(signature.properties), **defined})
 
 

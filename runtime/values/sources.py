@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from agentx.artifacts.records import Request
 from agentx.artifacts.turns import texts_of
 from agentx.runtime.values.clock import without_clock
 from agentx.runtime.values.mentions import find_mentions
-from agentx.runtime.values.mentions.mention import Mention
+from agentx.runtime.values.mentions.mention import Mention, mapped
 from agentx.runtime.values.spans import find_spans
 
 _MAX_PLACES = 16  # of one value
@@ -71,7 +71,16 @@ class Sources:
             for mention in find_mentions(self.texts[number]):
                 place = Place(number, mention.start, mention.end)
                 if mention.kind in kinds and not any(each.surrounds(place) for each in self.taken):
-                    yield place, mention
+                    yield place, self._counted(place, mention)
+
+    def _counted(self, place: Place, mention: Mention) -> Mention:
+        """Gives "the day after" its readings, from the last date that the conversation has before it."""
+        for number in range(place.text, self.spoken) if mention.days else ():
+            dates = [each for each in find_mentions(self.texts[number]) if each.kind == "date" and not each.is_weak]
+            if dates := [each for each in dates if number > place.text or each.end <= place.start]:
+                earlier = self._counted(Place(number, dates[-1].start, dates[-1].end), dates[-1])
+                return replace(mention, reader=mapped(earlier.reader, lambda day: day + timedelta(mention.days)))
+        return mention
 
     @cached_property
     def has_context(self) -> bool:

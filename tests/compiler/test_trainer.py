@@ -230,6 +230,12 @@ def test_a_few_real_traces_outweigh_as_many_synthetic_ones_in_calibration():
     assert calibrated(0.99, by_real) < 0.6 < 0.7 < calibrated(0.99, alike)
 
 
+def test_the_recommended_threshold_falls_where_real_traces_go_better_than_synthetic_ones():
+    made = trials([0.99] * 160 + [0.72] * 20 + [0.3] * 20, [True] * 170 + [False] * 30, "teacher")
+    easy, hard = (trials([0.99] * right + [0.1] * (25 - right), [1] * right + [0] * (25 - right)) for right in (25, 18))
+    assert recommended_threshold(made + easy, Calibration(1, 0)) < recommended_threshold(made + hard, Calibration(1, 0))
+
+
 def test_the_recommended_threshold_is_the_lowest_that_keeps_wrong_actions_rare():
     exact = Calibration(1, 0)
     sure = trials([0.999] * 90, [True] * 90)

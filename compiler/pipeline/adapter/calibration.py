@@ -25,6 +25,7 @@ from agentx.runtime.planner.requests import PlanParams
 from agentx.runtime.values.clock import stated_date
 
 _log = logging.getLogger("agentx")
+_CHECKED = 64  # held-back traces at least, for the adapter that has learnt them too
 _FREE_BATCHES = CostCurve("", (1, 8, 32), (1.0, 1.0, 1.0))  # a measured curve would make builds differ
 
 
@@ -35,6 +36,7 @@ class Calibrated:
     held_back_real: tuple[int, int] | None  # likewise for the real ones, if others are synthetic
     min_confidence: float | None
     confusions: tuple[Confusion, ...]
+    right: tuple[bool, ...] = ()  # for each held-back trace
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def calibrate(
     if not held and context.unlearnt and context.previous and (earlier := context.previous.manifest.training):
         kept = earlier.calibration, earlier.held_back, earlier.held_back_real, earlier.min_confidence
         return Calibrated(*kept, context.previous.manifest.confusions)
-    trials = _plan_held(context, workspace, predictors, choice, "Calibrating the confidence")
+    trials = _plan_held(context, workspace, predictors, choice, "Calibrating the confidence", every=1)
     calibration = fit_calibration(trials)
     real = [each for each in trials if not each.trace.generated_by]
     return Calibrated(
@@ -73,6 +75,7 @@ def calibrate(
         _counted(real) if len(real) < len(trials) else None,
         recommended_threshold(trials, calibration),
         count_confusions((tools_of(each.trace), tools_of(each.plan)) for each in trials if each.plan),
+        tuple(each.is_right for each in trials),
     )
 
 
@@ -91,19 +94,26 @@ def confirm_adapter(
     """Returns the retrained adapter, unless its file gets fewer held-back traces right for having learnt them."""
     if retrained is first or not calibrated:
         return first
+    every = max(1, len(calibrated.right) // _CHECKED)
     with open_workspace(retrained, prompts) as workspace:
-        trials = _plan_held(retrained, workspace, predictors, choice, "Checking the adapter that ships")
-    if _counted(trials)[0] >= calibrated.held_back[0]:
+        trials = _plan_held(retrained, workspace, predictors, choice, "Checking the adapter that ships", every=every)
+    if _counted(trials)[0] >= sum(calibrated.right[::every]):
         return retrained
     _log.info("Training on the held-back traces made the model worse, so the adapter from before ships")
     return first
 
 
 def _plan_held(
-    context: BuildContext, workspace: KVWorkspace, predictors: TrainedPredictors, choice: Choice, title: str
+    context: BuildContext,
+    workspace: KVWorkspace,
+    predictors: TrainedPredictors,
+    choice: Choice,
+    title: str,
+    *,
+    every: int,
 ) -> list[Trial]:
     trials: list[Trial] = []
-    if not (held := [*context.corpus.held, *context.corpus.held_asking]):
+    if not (held := [*context.corpus.held, *context.corpus.held_asking][::every]):
         return trials
     settings = with_weight(workspace.prompts.settings, choice.weight)
     processor = input_processor(context, workspace, predictors, choice.layout, settings)

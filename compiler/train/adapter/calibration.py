@@ -17,6 +17,8 @@ _SPREAD = (0.2, 0.8)
 _GRID = np.linspace(-4, 4, 81)  # in units of the spread
 _MIN_WEIGHT = 0.25  # of a synthetic trace, where a real one has 1
 _WRONG_ACTIONS = 0.03  # of all requests, which the recommended threshold aims for
+_EVEN_ERRORS = 2  # on either side, which keep the ratio of few errors near 1
+_HARDNESS = (0.5, 2.0)
 _THRESHOLDS = [step / 20 for step in range(20)]
 
 
@@ -50,8 +52,17 @@ def recommended_threshold(trials: Sequence[Trial], calibration: Calibration) -> 
         return None
     weights = _weights(trials) * [bool(each.plan and each.plan.calls) for each in trials] / _weights(trials).sum()
     confidences = np.array([calibrated(each.product, calibration) for each in trials])
-    risks = weights * (2 - confidences - [each.is_right for each in trials]) / 2
+    risks = weights * _hardness(trials) * (2 - confidences - [each.is_right for each in trials]) / 2
     return next((each for each in _THRESHOLDS if risks[confidences >= each].sum() <= _WRONG_ACTIONS), _THRESHOLDS[-1])
+
+
+def _hardness(trials: Sequence[Trial]) -> Array:
+    """Scales the risk of synthetic traces by how much more or less often the real ones go wrong."""
+    is_real = np.array([not each.trace.generated_by for each in trials], bool)
+    is_wrong = np.array([not each.is_right for each in trials], bool)
+    expected = is_real.sum() * is_wrong[~is_real].sum() / max(1, (~is_real).sum())
+    ratio = (is_wrong[is_real].sum() + _EVEN_ERRORS) / (expected + _EVEN_ERRORS)
+    return np.where(is_real, 1.0, np.clip(ratio, *_HARDNESS))
 
 
 def _weights(trials: Sequence[Trial]) -> Array:

@@ -15,7 +15,7 @@ from agentx.compiler.train.adapter.samples import Samples
 
 _log = logging.getLogger("agentx")
 MAX_TOKENS = 600_000
-SYNTHETIC_TOKENS = 170_000  # where most traces are synthetic, so that two cores take under 20 minutes
+SYNTHETIC_TOKENS = 155_000  # where most traces are synthetic, so that two cores take under 20 minutes
 MAX_SAMPLE = 2048  # tokens, past which a step would take gigabytes
 _STEP_TOKENS = 248  # besides the static prefix
 _MIN_EPOCHS = 2  # within the limit. Fewer traces seen twice teach more than all seen once

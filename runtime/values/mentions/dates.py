@@ -7,12 +7,13 @@ from datetime import date, datetime, time, timedelta
 from fractions import Fraction
 from typing import cast
 
-from agentx.runtime.values.mentions.mention import Mention, Reader, Readings, fixed
+from agentx.runtime.values.mentions.mention import Mention, Reader, Readings, fixed, mapped
 from agentx.runtime.values.mentions.periods import month_start, named_period, period
 from agentx.runtime.values.mentions.times import DAY, Length
 from agentx.runtime.values.mentions.tokens import Match, Rule, Token, rewrite
 
 _WEEK = 7 * DAY
+_NIGHT = 17  # as a daytime
 _RECENT = 31  # days, within which a day of the year that has passed is more likely meant than the one to come
 _MAX_ACROSS = 10  # days of a range that reaches into another month without naming it
 _NO_LENGTH = Length(Fraction(0), Fraction(0))
@@ -35,9 +36,11 @@ def date_mentions(tokens: Sequence[Token]) -> Iterator[Mention]:
             yield Mention("date", token.start, token.end, _in_range(token.value, tokens[at + 2].value, "back"))
         elif token.symbol in ("date", "weak_date"):
             yield Mention("date", token.start, token.end, token.value, is_weak=token.symbol == "weak_date")
+        elif token.symbol == "relative":
+            yield Mention("date", token.start, token.end, fixed({}), days=token.value)
         elif token.symbol == "moment":
-            yield Mention("date", token.start, token.end, _mapped(token.value, datetime.date))
-            yield Mention("time", token.start, token.end, _mapped(token.value, datetime.time))
+            yield Mention("date", token.start, token.end, mapped(token.value, datetime.date))
+            yield Mention("time", token.start, token.end, mapped(token.value, datetime.time))
 
 
 def _in_range(day: Reader, other: Reader, side: str) -> Reader:
@@ -54,13 +57,9 @@ def _in_range(day: Reader, other: Reader, side: str) -> Reader:
 
     def read(now: datetime) -> Readings:
         ends, later = ({(at.month, at.day) for at in other(now + timedelta(days)).values()} for days in (0, 40))
-        return _mapped(other, beside)(now) if ends and ends == later else day(now)  # or else it names no month
+        return mapped(other, beside)(now) if ends and ends == later else day(now)  # or else it names no month
 
     return read
-
-
-def _mapped(reader: Reader, change: Callable[..., object]) -> Reader:
-    return lambda now: {name: change(value) for name, value in reader(now).items()}
 
 
 def _moved(day: date, length: Length, sign: int) -> date:
@@ -243,7 +242,7 @@ def _from_date(match: Match) -> Token | None:
     # "A week from Friday" names a day, where "three days from May 6" is a stay that starts on one.
     if length.seconds % (_WEEK if match.all("by_weeks") else DAY):
         return None
-    return match.token("date", _mapped(match.get("date"), lambda day: _moved(day, length, sign)))
+    return match.token("date", mapped(match.get("date"), lambda day: _moved(day, length, sign)))
 
 
 def _weekday_from_date(match: Match) -> Token:
@@ -252,7 +251,13 @@ def _weekday_from_date(match: Match) -> Token:
     def move(day: date) -> date:
         return day + timedelta(sign * ((sign * (int(match.get("weekday")) - day.weekday()) - 1) % 7 + 1))
 
-    return match.token("date", _mapped(match.get("date"), move))
+    return match.token("date", mapped(match.get("date"), move))
+
+
+def _relative(match: Match) -> Token | None:
+    """Reads "the day after", "the night before that" and "the week after"."""
+    days = match.get("unit", DAY * (match.get("daytime") == _NIGHT)) / DAY
+    return match.token("relative", int(-days if match.all("back") else days)) if days in (1, 7) else None
 
 
 def _since(match: Match) -> Token:
@@ -319,6 +324,7 @@ _RULES: list[Rule] = [
     ("length later", lambda match: match.token("moment", fixed({}))),  # than some other time
     ("(?P<back>before) (?P<length>length)", _from_now),
     ("(?<=since) (?P<date>date|weak_date)", _since),
+    ("the (?:(?P<unit>unit)|(?P<daytime>daytime)) (?:after|(?P<back>before)) (?:that|(?=stop|comma|$))", _relative),
     # What is left bears on a date, and changes the meaning of one beside it.
     ("(?:date|weak_date) (?:of|in)? the? (?:shift months | unit after_next)", _unclear),
     ("date before shift (?!unit|months) | shift months (?:on|of)? date", _unclear),

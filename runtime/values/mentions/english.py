@@ -83,6 +83,8 @@ ENGLISH = Language(
             "shift=0": "this, this coming, coming",
             "shift=1": "next",
             "shift=-1": "last, this past, previous",
+            "after that": "after that",
+            "before that": "before that",
             "after_next=2": "after next",
             "edge=1": "start, beginning, first day",
             "edge=-1": "end, last day",

@@ -92,6 +92,8 @@ GERMAN = Language(
             "vague": "wochenende, ostern, pfingsten, weihnachten, karfreitag, irgendwann, demnächst, "
             "ostermontag, ostersonntag, pfingstmontag, täglich, wöchentlich, werktags, wochentags",
             "after": "nach",
+            "after that": "danach, darauf",
+            "before that": "davor, zuvor",
             "and": "und",
             "at": "um, gegen",
             "before": "vor",

@@ -19,6 +19,7 @@ class Mention:
     end: int
     reader: Reader
     is_weak: bool = False  # whether it is of this kind only where one is expected, as a bare "7" may be a time
+    days: int = 0  # from the date that was said before it, as for "the day after". It has no readings of its own
 
     def readings(self, now: datetime) -> Readings:
         """Returns none for words that are not understood in whole, such as "the Tuesday after Easter"."""
@@ -33,3 +34,7 @@ class Mention:
 
 def fixed(readings: Readings) -> Reader:
     return lambda _: readings
+
+
+def mapped(reader: Reader, change: Callable[..., object]) -> Reader:
+    return lambda now: {name: change(value) for name, value in reader(now).items()}

@@ -28,6 +28,7 @@ _SYMBOLS = (
     "day shift after_next",  # days from today, and 1 for "next" or -1 for "last"
     "edge edge_of",  # 1 for "the start" and -1 for "the end", before a month or behind it
     "iso dotted slashed date weak_date weekdate moment",  # dates in figures, and those that rules have made
+    "that relative",  # as in "the day after that", and the days that such words count from an earlier date
     "vague",  # a word that bears on a date, and that no rule reads
     "second oh oclock_or_point month_mark",  # words whose neighbours decide what they are
 )

@@ -311,6 +311,26 @@ def test_the_traces_say_which_end_of_a_period_an_argument_takes():
     assert found.missing == Missing("sales", ("paid",))
 
 
+@pytest.mark.parametrize(
+    ("said", "words", "day"),
+    [
+        (["visit on Friday", "Done.", "and the day after?"], "the day after", "2026-03-14"),
+        (
+            ["visit on May 4", "Done.", "the night before", "Done.", "the week after that too"],
+            "the week after",
+            "2026-05-10",
+        ),
+        (["visit tomorrow or the day after"], "the day after", "2026-03-13"),
+        (["visit the day after"], "the day after", None),
+    ],
+)
+def test_the_day_after_counts_from_the_last_date_that_was_said(said, words, day):
+    history = tuple(Turn(("user", "assistant")[at % 2], text) for at, text in enumerate(said[:-1]))
+    sources = Sources.of(Request(said[-1], history), datetime(2026, 3, 11))
+    resolver = Resolver({each.name: each for each in TOOLS}, by_tool(GROUNDINGS), sources)
+    assert resolver.resolve([Call("visit", {"day": words})]).calls[0].arguments.get("day") == day
+
+
 def test_a_places_time_is_taken_as_said_where_the_call_has_another_use_for_the_place():
     assert resolved("call at 3pm London time", "call", start="3pm") == {"start": "15:00:00"}
     assert resolved("remind me at 3pm Tea time", "remind", text="Tea time", when="3pm")["when"].endswith("15:00:00")
