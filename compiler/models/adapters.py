@@ -18,13 +18,14 @@ Factors = dict[str, tuple[Array, Array]]
 _IN_LAYER = re.compile(r"(model\.layers\.(\d+)\..+)\.weight")
 
 
-def adaptable_modules(engine: str, checkpoint: Checkpoint) -> list[str]:
-    """Lists the linear modules of the decoder layers that this engine applies an adapter to. Both apply it to all."""
+def adaptable_modules(engine: str, checkpoint: Checkpoint, frozen: float = 0.0) -> list[str]:
+    """Lists the linear modules of the decoder layers, without the `frozen` share of the lowest layers."""
     config = checkpoint.config
     # Gemma 4's last layers read the KV of earlier ones, though its checkpoints may have projections for them.
     with_kv = config["num_hidden_layers"] - (config.get("num_kv_shared_layers") or 0)
     found = (_IN_LAYER.fullmatch(name) for name, tensor in checkpoint.tensors().items() if tensor.ndim == 2)
     modules = sorted((int(match[2]), match[1]) for match in found if match)
+    modules = [each for each in modules if each[0] >= round(frozen * config["num_hidden_layers"])]
     return [name for layer, name in modules if layer < with_kv or not name.endswith((".k_proj", ".v_proj"))]
 
 

@@ -45,7 +45,8 @@ def estimate_training(
         from agentx.compiler.train.adapter.loop import ROUNDS  # torch is an extra, and slow to import
         from agentx.compiler.train.adapter.trainer import open_trainer
 
-        trainer = open_trainer(checkpoint, weights, adaptable_modules(inputs.source.engine, checkpoint), threads)
+        modules = adaptable_modules(inputs.source.engine, checkpoint, schedule.frozen)
+        trainer = open_trainer(checkpoint, weights, modules, threads)
 
         def token_seconds(pack: Pack) -> float:
             began = perf_counter()

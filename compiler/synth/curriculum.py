@@ -36,7 +36,7 @@ _SHARES = {
     MISSING: 10,
     NEGATION: 4,
     UNSERVED: 5,
-    REFERENCE: 8,
+    REFERENCE: 20,
 }
 _GENERAL = 0.03  # of all requests, which belong to no tool
 _MAX_LINES = 220  # of one answer

@@ -13,7 +13,7 @@ from pathlib import Path
 import openai
 
 ROOT = Path(__file__).parents[2]
-PINNED = "switch the den light off"
+PINNED = "switch the tower light off"
 KEYS = "c\nset_lights\nstudy\nfalse\n-\n-\np\n"
 
 

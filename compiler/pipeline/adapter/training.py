@@ -135,7 +135,8 @@ def _train(base: BuildContext, title: str, schedule: Schedule, held: list[Pack],
         from agentx.compiler.train.adapter.trainer import open_trainer
 
         checkpoint = _checkpoint(base)
-        modules = adaptable_modules(base.source.engine, checkpoint)
+        adaptable = adaptable_modules(base.source.engine, checkpoint, 0.0 if start else schedule.frozen)
+        modules = [name for name in adaptable if not start or name in start]
         trainer = open_trainer(
             checkpoint, blob_path(base.staging.root, base.weights), modules, base.model.threads, start
         )

@@ -18,7 +18,7 @@ _GRID = np.linspace(-4, 4, 81)  # in units of the spread
 _MIN_WEIGHT = 0.25  # of a synthetic trace, where a real one has 1
 _WRONG_ACTIONS = 0.03  # of all requests, which the recommended threshold aims for
 _EVEN_ERRORS = 2  # on either side, which keep the ratio of few errors near 1
-_HARDNESS = (0.5, 2.0)
+_HARDNESS = (0.8, 2.0)
 _THRESHOLDS = [step / 20 for step in range(20)]
 
 

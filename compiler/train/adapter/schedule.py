@@ -15,11 +15,12 @@ from agentx.compiler.train.adapter.samples import Samples
 
 _log = logging.getLogger("agentx")
 MAX_TOKENS = 600_000
-SYNTHETIC_TOKENS = 155_000  # where most traces are synthetic, so that two cores take under 20 minutes
+SYNTHETIC_TOKENS = 190_000  # where most traces are synthetic, so that two cores take under 20 minutes
 MAX_SAMPLE = 2048  # tokens, past which a step would take gigabytes
 _STEP_TOKENS = 248  # besides the static prefix
 _MIN_EPOCHS = 2  # within the limit. Fewer traces seen twice teach more than all seen once
 _MIN_SYNTHETIC_EPOCHS = 1.3
+_FROZEN = 1 / 3
 _MAX_EPOCHS = 4
 _MIN_TOKENS = 100_000  # up to which few traces get more epochs
 _MAX_SMALL_EPOCHS = 20
@@ -36,6 +37,7 @@ class Schedule:
     rate: float = 1.0  # the share of the full learning rate
     cooldown: float = 0.35  # the share of the tokens over which that falls to zero
     may_stop: bool = True  # early, for which the held-back traces are scored along the way
+    frozen: float = 0.0  # the share of the layers, from the lowest, that a new adapter leaves as they are
 
     @classmethod
     def of(cls, samples: Samples, limit: int | None) -> "Schedule":
@@ -53,8 +55,10 @@ class Schedule:
             traces = _chosen(samples, traces, limit / (tokens * epochs))
             tokens = _epoch_tokens(samples, traces)
         planned = planned_tokens(tokens, limit)
-        # Varied synthetic traces gain to the end of so short a run, and scoring would take a tenth of its time.
-        return cls(samples, traces, tokens, planned, may_stop=not (is_synthetic and planned <= SYNTHETIC_TOKENS))
+        if is_synthetic and planned <= SYNTHETIC_TOKENS:
+            # Varied traces gain to the end of so short a run, so its time goes to more tokens.
+            return cls(samples, traces, tokens, planned, may_stop=False, frozen=_FROZEN)
+        return cls(samples, traces, tokens, planned)
 
     @classmethod
     def once(cls, samples: Samples, traces: Sequence[Trace], limit: int | None, rate: float) -> "Schedule":
