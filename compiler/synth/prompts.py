@@ -102,8 +102,7 @@ _KINDS = {
     curriculum.REFERENCE: (
         "requests where {tool} takes a value from the result of an earlier call, or gives one to a later call, "
         "because users do not say such a value (an id, for example). Use only the fields that a description or a real "
-        "request shows. If there are no such requests, "
-        "leave this section out"
+        "request shows. If there are no such requests, write plain ones here"
     ),
     curriculum.FOLLOW_UP: (
         "conversations whose last turn is for {tool} and needs the earlier ones: a short answer to a question, a "

@@ -110,7 +110,7 @@ def test_eval_shows_accuracy_against_the_share_answered(agentx, bundle, tests_fi
     scores = json.loads(ran.out)
     first, *_, last = scores["by_confidence"]
     assert first.items() >= {"min_confidence": 0, "answered": 1, "accuracy": scores["accuracy"]}.items()
-    assert last == {"min_confidence": 1, "answered": 0, "accuracy": None}
+    assert last == {"min_confidence": 1, "answered": 0, "accuracy": None, "wrong_actions": 0, "right_calls": 0}
 
 
 def test_the_demos_tools_carry_out_its_plans():

@@ -14,7 +14,7 @@ import openai
 
 ROOT = Path(__file__).parents[2]
 PINNED = "switch the tower light off"
-KEYS = "c\nset_lights\nstudy\nfalse\n-\n-\np\n"
+KEYS = "c\nset_lights\nbedroom\nfalse\n-\n-\np\n"
 
 
 def commands():
@@ -44,7 +44,7 @@ def test_the_tutorial_ends_with_its_pin_on_a_device(agentx, checked, pupil, tmp_
     for _, *arguments in lines:
         if arguments[0] == "serve":
             [call] = served(arguments).tool_calls
-            assert json.loads(call.function.arguments) == {"room": "study", "on": False}
+            assert json.loads(call.function.arguments) == {"room": "bedroom", "on": False}
             continue
         small = ["--model", pupil, "--train-tokens", 2000] * (arguments[0] == "build")
         ran = agentx(*arguments, *small, *["--threads", 1] * (arguments[0] in ("build", "plan", "eval", "run")))
@@ -58,4 +58,4 @@ def test_the_tutorial_ends_with_its_pin_on_a_device(agentx, checked, pupil, tmp_
             Path("made.jsonl").write_text("".join(made[::12]))
             Path("test.jsonl").write_text("".join(Path("test.jsonl").read_text().splitlines(keepends=True)[::8]))
     assert "1 pin to pins.jsonl" in printed["review"].out and " lost\n" in printed["eval"].out
-    assert printed["run"].status == 0 and "study" in printed["run"].out
+    assert printed["run"].status == 0 and "bedroom" in printed["run"].out
