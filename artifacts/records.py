@@ -159,9 +159,7 @@ class Trace:
     generated_by: str = ""  # the model that made it up, if one did
     outcome: str = ""  # of the run that it was logged from, if it was
     missing: Missing | None = field(default=None, kw_only=True)
-    given: dict[str, Json] | None = field(
-        default=None, kw_only=True
-    )  # the other arguments of the call that is missing some
+    given: dict[str, Json] | None = field(default=None, kw_only=True)  # the arguments that are not `missing`
     labels: Mapping[str, Json] = field(default_factory=dict, compare=False, repr=False, kw_only=True)  # the user's own
     is_pinned: bool = field(default=False, compare=False, repr=False, kw_only=True)
     origin: str = field(default="", compare=False, repr=False, kw_only=True)  # its file and line
@@ -207,6 +205,10 @@ class Planned(Protocol):
 
     @property
     def missing(self) -> Missing | None: ...
+
+
+def without_results(calls: Sequence[Call]) -> tuple[Call, ...]:
+    return tuple(Call(call.name, call.arguments) for call in calls)
 
 
 def request_from_json(value: Json) -> tuple[str, tuple[Turn, ...]]:

@@ -110,7 +110,7 @@ class CallChecker:
             return Fault("an unknown argument", f'"missing": {tool.name} has no argument "{unknown[0][:80]}"')
         if trace.given is None:
             return None
-        fault = CallChecker([without_required(tool, trace.missing.arguments)]).examine(Call(tool.name, trace.given), 0)
+        fault = CallChecker([_without_required(tool, trace.missing.arguments)]).examine(Call(tool.name, trace.given), 0)
         return fault and fault._replace(message=f'"given": {fault.message}')
 
     def examine(self, call: Call, earlier: int) -> Fault | None:
@@ -135,7 +135,7 @@ class CallChecker:
         return Fault(cause, f"{place[:_MAX_MESSAGE]}: {message}" if place else message, missing=missing)
 
 
-def without_required(tool: Tool, keys: Collection[str]) -> Tool:
+def _without_required(tool: Tool, keys: Collection[str]) -> Tool:
     """Returns the tool with these arguments made optional."""
     signature = Signature.of(tool)
     rest = {"required": [key for key in signature.required if key not in keys]}

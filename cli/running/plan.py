@@ -47,13 +47,16 @@ def plan(
     from agentx.cli.loading import planner_of
     from agentx.datasets.requests import BatchLine, read_requests
     from agentx.runtime import Agent
-    from agentx.runtime.explanation.explanation import Explainer
     from agentx.runtime.planner.requests import checked_request
 
     requests: Iterable[BatchLine] = list(read_requests(batch, encoding)) if batch else [BatchLine("", request)]
     names = None if drafters is None else [name.strip() for name in drafters.split(",")]
     planner = planner_of(folder, context, threads, context_size, max_tokens, names, tools, encoding=encoding)
-    explainer = Explainer(planner) if explain else None
+    explainer = None
+    if explain:
+        from agentx.runtime.explanation.explanation import Explainer
+
+        explainer = Explainer(planner)
     with Agent(planner) as agent:
         for item in requests:
             try:
@@ -71,14 +74,13 @@ def plan(
                 if not batch:
                     raise Exit(2) from None
             else:
-                asked = checked_request(item.text, item.history, own)
-                explanation = explainer.explain(asked, result) if explainer else None
+                explanation = None
+                if explainer:
+                    explanation = explainer.explain(checked_request(item.text, item.history, own), result)
                 _show(result, explanation, as_json=as_json, show_prompt=show_prompt, echo=bool(batch))
 
 
 def _show(result: "Plan", explanation: "Explanation | None", *, as_json: bool, show_prompt: bool, echo: bool) -> None:
-    from agentx.cli.running.explanation import show_explanation
-
     stats = result.stats
     if as_json:
         prompt = {"prompt": {"loaded": result.loaded_prompt, "prefilled": result.prefilled_prompt}}
@@ -95,6 +97,8 @@ def _show(result: "Plan", explanation: "Explanation | None", *, as_json: bool, s
     lines = [f"{number}. {call_text(call)}" for number, call in enumerate(result.calls, 1)]
     say("\n".join(lines) or result.question or "No tool applies.")
     if explanation:
+        from agentx.cli.running.explanation import show_explanation
+
         show_explanation(explanation)
     loaded = f"{stats.cached_tokens:,} of {stats.prompt_tokens:,} prompt tokens loaded"
     written = f"{count(stats.output_tokens, 'token')} in {count(stats.steps, 'step')}"

@@ -9,7 +9,7 @@ import msgspec
 
 from agentx.artifacts.bundle.manifest import Grounding
 from agentx.artifacts.cache import digest_of
-from agentx.artifacts.records import Call, Json, Tool, Trace, Turn
+from agentx.artifacts.records import Json, Tool, Trace, Turn, without_results
 from agentx.artifacts.turns import without_calls
 from agentx.compiler.data.grounding.marking import Marker
 from agentx.compiler.data.held_back import draw_held_back
@@ -125,7 +125,7 @@ def _digest(known: dict[bytes, Trace]) -> str:
 def bare(trace: Trace) -> Trace:
     """Drops results, the answer, and all but the end of the history, which has to fit a prompt among others."""
     history = tuple(Turn(turn.role, turn.content[:_MAX_TURN]) for turn in without_calls(trace.history)[-_MAX_TURNS:])
-    calls = tuple(Call(call.name, call.arguments) for call in trace.calls)
+    calls = without_results(trace.calls)
     return replace(trace, calls=calls, history=history, answer="", outcome="", labels={}, marked=None)
 
 

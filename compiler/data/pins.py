@@ -6,7 +6,7 @@ from datetime import datetime
 
 from agentx.artifacts.bundle.manifest import Grounding
 from agentx.artifacts.errors import InputError
-from agentx.artifacts.records import Call, Tool, Trace, Turn
+from agentx.artifacts.records import Tool, Trace, Turn, without_results
 from agentx.compiler.data.comparison import is_right
 from agentx.compiler.data.grounding.observations import observe
 from agentx.compiler.data.redaction import Redactor
@@ -34,12 +34,8 @@ def stored_pins(pins: Sequence[Trace], redactor: Redactor | None) -> list[Trace]
 
 def _stored(pin: Trace) -> Trace:
     spoken = (each for each in pin.history if each.role in ("user", "assistant"))
-    history = tuple(Turn(each.role, each.content, _without_results(each.calls)) for each in spoken)
-    return replace(pin, calls=_without_results(pin.calls), history=history, answer="", outcome="", labels={})
-
-
-def _without_results(calls: Sequence[Call]) -> tuple[Call, ...]:
-    return tuple(Call(call.name, call.arguments) for call in calls)
+    history = tuple(Turn(each.role, each.content, without_results(each.calls)) for each in spoken)
+    return replace(pin, calls=without_results(pin.calls), history=history, answer="", outcome="", labels={})
 
 
 def check_pins(pins: Sequence[Trace], tools: Sequence[Tool], groundings: Sequence[Grounding]) -> None:

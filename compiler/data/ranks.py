@@ -20,6 +20,10 @@ def rank_of(trace: Trace) -> int:
     return PINNED if trace.is_pinned else SYNTHETIC if trace.generated_by or is_small_talk(trace) else REAL
 
 
+def is_mostly_synthetic(traces: Sequence[Trace]) -> bool:
+    return 2 * sum(bool(each.generated_by) for each in traces) > len(traces)
+
+
 def repeats_by_rank(traces: Sequence[Trace]) -> dict[int, int]:
     """Returns how often an epoch has a trace of each rank."""
     counts = Counter(rank_of(each) for each in traces if not is_small_talk(each))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from agentx.artifacts.records import Json, Tool, Trace, Turn, dump
 from agentx.artifacts.schemas.structure import Signature
+from agentx.compiler.data.comparison import tools_of
 from agentx.compiler.synth import curriculum
 from agentx.compiler.synth.curriculum import Assignment
 from agentx.compiler.synth.patterns import NOW, line_of, needs_quotes
@@ -180,7 +181,7 @@ def write_prompt(
 
 def tool_of(trace: Trace) -> str:
     """Returns the name of the first tool that a trace wants, or nothing."""
-    return trace.missing.name if trace.missing else trace.calls[0].name if trace.calls else ""
+    return tools_of(trace)[0]
 
 
 def _section(title: str, lines: Sequence[str]) -> str:

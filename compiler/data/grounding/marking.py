@@ -21,12 +21,12 @@ class Marker:
 
     def mark(self, trace: Trace) -> Trace:
         """Returns the trace with its `marked` calls, if they differ from its own."""
+        if not (trace.missing or any(call.name in self._schemas for call in trace.calls)):
+            return trace
         blank = Observation(None, sources_of(trace), stated_date(trace.context) is not None)
         if trace.missing:
-            given = self._call(Call(trace.missing.name, trace.given or {}), 0, blank)
+            given = self._call(trace.as_called().calls[0], 0, blank)
             return replace(trace, marked=(Call(given.name, given.arguments | dict.fromkeys(trace.missing.arguments)),))
-        if not any(call.name in self._schemas for call in trace.calls):
-            return trace
         calls = tuple(self._call(call, earlier, blank) for earlier, call in enumerate(trace.calls))
         return trace if calls == trace.calls else replace(trace, marked=calls)
 

@@ -10,6 +10,7 @@ from agentx.artifacts.bundle.reader import blob_path
 from agentx.compiler.config.job import Job
 from agentx.compiler.data.corpus import Corpus, identity
 from agentx.compiler.data.held_back import plan_identity
+from agentx.compiler.data.ranks import is_mostly_synthetic
 from agentx.compiler.incremental.learning import Unlearnt
 from agentx.compiler.models.adapters import Factors, adaptable_modules, read_adapter, write_adapter
 from agentx.compiler.models.checkpoint import Checkpoint
@@ -105,8 +106,7 @@ def most_tokens(schedule: Schedule, corpus: Corpus) -> int:
 
 def _holds_back_seeds(corpus: Corpus) -> bool:
     """Says whether real traces are held back beside mostly synthetic ones."""
-    is_synthetic = 2 * sum(bool(each.generated_by) for each in corpus.traces) > len(corpus.traces)
-    return is_synthetic and not all(each.generated_by for each in corpus.held)
+    return is_mostly_synthetic(corpus.traces) and not all(each.generated_by for each in corpus.held)
 
 
 def _retrains(corpus: Corpus) -> bool:

@@ -7,7 +7,7 @@ from random import Random
 
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.records import Trace
-from agentx.compiler.data.ranks import rank_of, with_repeats
+from agentx.compiler.data.ranks import is_mostly_synthetic, rank_of, with_repeats
 from agentx.compiler.data.small_talk import is_small_talk
 from agentx.compiler.train.adapter.coverage import covering
 from agentx.compiler.train.adapter.packing import Pack, Sample, pack
@@ -48,7 +48,7 @@ class Schedule:
         if skipped := len(samples.traces) - len(traces):
             _log.warning("%s", f"Training leaves out {skipped:,} of the traces, for having over {MAX_SAMPLE:,} tokens")
         traces = with_repeats(traces)
-        is_synthetic = 2 * sum(bool(each.generated_by) for each in traces) > len(traces)
+        is_synthetic = is_mostly_synthetic(traces)
         limit = limit or (SYNTHETIC_TOKENS if is_synthetic else MAX_TOKENS)
         epochs = _MIN_SYNTHETIC_EPOCHS if is_synthetic else _MIN_EPOCHS
         if (tokens := _epoch_tokens(samples, traces)) * epochs > limit:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from random import Random
 
-from agentx.artifacts.records import Call, Trace, Turn
+from agentx.artifacts.records import Trace, Turn, without_results
 from agentx.compiler.train.augmentation.copied_values import copied_values
 from agentx.compiler.train.augmentation.phrasebook import PHRASEBOOKS, fill
 from agentx.compiler.train.composition.omission import Omission
@@ -59,5 +59,5 @@ def exchange(trace: Trace, random: Random) -> tuple[Turn, Turn]:
     values = ", ".join(dict.fromkeys(each.words for each in copied_values(trace)))
     reply = fill(random.choice(PHRASEBOOKS[language].acknowledgements), language, random, values=values)
     has_calls = random.random() < _WITH_CALLS and not reply.endswith("?")
-    calls = tuple(Call(each.name, each.arguments) for each in trace.calls) if has_calls else ()
+    calls = without_results(trace.calls) if has_calls else ()
     return Turn("user", trace.request), Turn("assistant", reply, calls)
