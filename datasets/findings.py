@@ -7,7 +7,6 @@ from contextlib import contextmanager
 
 from agentx.artifacts.errors import InputError
 
-STRICT_ADVICE = "With --strict, that is an error"
 _SHOWN = 5  # of each cause
 _log = logging.getLogger("agentx")
 
@@ -27,8 +26,9 @@ def at(place: str) -> Iterator[None]:
 
 
 class Findings:
-    def __init__(self, strict: bool = False) -> None:
-        self._strict = strict
+    def __init__(self, refusal: str = "") -> None:
+        """With a `refusal`, anything that would be skipped is an error, whose message ends with that sentence."""
+        self._refusal = refusal
         self._counts = Counter[tuple[str, str]]()  # by what is skipped, and why
         self._lines: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
         self._notes: dict[str, int] = {}
@@ -60,8 +60,8 @@ class Findings:
             _log.log(level, "%s", message)
 
     def _record(self, what: str, cause: str, line: str, outcome: str) -> None:
-        if self._strict:
-            raise PlacedError(f"{line}. {STRICT_ADVICE}")
+        if self._refusal:
+            raise PlacedError(f"{line}. {self._refusal}")
         self._counts[what, cause] += 1
         if self._counts[what, cause] <= _SHOWN:
             self._lines[what, cause].append(line + outcome)

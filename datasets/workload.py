@@ -17,7 +17,7 @@ from agentx.artifacts.schemas.definitions import find_definitions, lacks_schema,
 from agentx.artifacts.schemas.marks import Warn
 from agentx.datasets.files.documents import files_of, read_records
 from agentx.datasets.files.record import Record
-from agentx.datasets.findings import STRICT_ADVICE, Findings, PlacedError, at
+from agentx.datasets.findings import Findings, PlacedError, at
 from agentx.datasets.tools.catalogue import Catalogue, Filter, Listed
 from agentx.datasets.tools.openapi import is_openapi, read_openapi
 from agentx.datasets.tools.pointers import Resolver, self_contained
@@ -51,13 +51,14 @@ class WorkloadReader:
         encoding: str | None = None,
         *,
         keeps_undone: bool = False,
+        refusal: str = "With --strict, that is an error",
     ) -> None:
-        """With `keeps_undone`, a logged trace counts whatever the outcome of its run."""
+        """With `keeps_undone`, a logged trace counts whatever the outcome of its run. `refusal` explains `strict`."""
         if format not in (None, *FORMATS):
             raise InputError(f'--format must be one of {", ".join(FORMATS)}, not "{format}"')
         self._format = format
         self._encoding = encoding
-        self._findings = Findings(strict)
+        self._findings = Findings(refusal if strict else "")
         self._catalogue = Catalogue(wanted or Filter(), self._findings)
         self._collection = Collection(self._findings, keeps_undone=keeps_undone)
         self._lists: dict[bytes, list[Listed]] = {}
@@ -231,13 +232,10 @@ def read_traces(sources: Sequence[Path], tools: Sequence[Tool], encoding: str | 
 
 def read_pins(sources: Sequence[Path], tools: Sequence[Tool], encoding: str | None = None) -> list[Trace]:
     """Raises `InputError` for any pin that does not fit these tools. A file may be empty."""
-    reader = WorkloadReader(strict=True, encoding=encoding, keeps_undone=True)
+    reader = WorkloadReader(strict=True, encoding=encoding, keeps_undone=True, refusal="A pin cannot be skipped")
     filled = [each for each in sources if not each.is_file() or any(read_records(each, encoding))]
-    try:
-        reader.read_traces(filled, carried=False)
-        return [replace(each, is_pinned=True) for each in reader.finish(tools).traces]
-    except PlacedError as error:
-        raise PlacedError(str(error).replace(STRICT_ADVICE, "A pin cannot be skipped")) from None
+    reader.read_traces(filled, carried=False)
+    return [replace(each, is_pinned=True) for each in reader.finish(tools).traces]
 
 
 def _server_name(file: Path) -> str:

@@ -1,21 +1,12 @@
-"""From traces to groundings, and from a plan's text through the grammar and the copy filter to its values."""
+"""From the words that a plan marks to its values and gaps."""
 
-from dataclasses import replace
 from datetime import datetime
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from grounded import CLOCK, DAY, GROUNDINGS, TEXT, TOOLS, TRACES, said
 
-import workloads
 from agentx.artifacts.records import Call, Missing, Request, Trace, Turn
-from agentx.compiler import build
 from agentx.compiler.data.grounding.learning import learn_groundings
-from agentx.compiler.data.grounding.marking import Marker, needs_clock
-from agentx.runtime import load
-from agentx.runtime.grammar.tokens import END
-from agentx.runtime.planner.loading import open_planner
-from agentx.runtime.planner.requests import PlanParams
 from agentx.runtime.values.clock import now_in, without_clock
 from agentx.runtime.values.gaps import Gap
 from agentx.runtime.values.marks import by_tool
@@ -23,42 +14,6 @@ from agentx.runtime.values.resolution import Resolver
 from agentx.runtime.values.sources import Sources
 from workloads import tool
 
-CLOCK = "Today is Wednesday, 2026-03-11. The time is 10:15."
-TEXT = {"type": "string"}
-LINE = {"type": "object", "properties": {"what": TEXT, "price": {"type": "number"}}, "required": ["what", "price"]}
-TOOLS = [
-    tool("visit", day={"type": "string", "format": "date"}, at=TEXT, required=["day"]),
-    tool("meet", start={"type": "string", "format": "date-time"}),
-    tool("timer", minutes={"type": "integer", "maximum": 600}),
-    tool("spend", lines={"type": "array", "items": LINE}),
-    tool("open", path=TEXT),
-    tool("zone", name=TEXT),
-    tool("worked", day=TEXT),
-]
-
-
-def said(request, name, /, **arguments):
-    return Trace(request, (Call(name, arguments),), context=CLOCK)
-
-
-TRACES = [
-    *(said(f"visit on the {day}th", "visit", day=f"2026-03-{day}") for day in range(12, 18)),
-    said("visit tomorrow at 2 pm", "visit", day="2026-03-12", at="14:00"),
-    said("visit on Friday at 16:30", "visit", day="2026-03-13", at="16:30"),
-    said("meet tomorrow at noon", "meet", start="2026-03-12T12:00:00"),
-    said("meet on Monday at 9 am", "meet", start="2026-03-16T09:00:00"),
-    *(said(f"timer for {count} minutes", "timer", minutes=count) for count in range(5, 45, 5)),
-    said("timer for two hours", "timer", minutes=120),
-    *(said(f"spent {n}.5 on tea", "spend", lines=[{"what": "tea", "price": n + 0.5}]) for n in range(4)),
-    *(said(f"open {path} now", "open", path=path) for path in ("a.txt", "notes/b.md", "plan", "C:\\c.doc", "d e")),
-    *(said(f"time in {city}", "zone", name=f"Europe/{city}") for city in ("Oslo", "Rome", "Riga")),
-    said("I worked on Monday", "worked", day="09.03.2026"),
-    said("I worked on Friday", "worked", day="06.03.2026"),
-]
-GROUNDINGS = learn_groundings(TOOLS, TRACES)
-
-
-DAY = {"type": "string", "format": "date"}
 UNTRACED = [
     tool("remind", text=TEXT, when={"type": "string", "format": "date-time"}),
     tool("stay", start=DAY, nights={"type": "integer"}),
@@ -81,94 +36,6 @@ def resolved(request, name, /, history=(), **arguments):
     found = resolution(request, name, history, **arguments)
     assert not found.missing
     return found.calls[0].arguments
-
-
-@pytest.fixture(scope="module")
-def marking(tmp_path_factory, pupil, at_length):
-    folder = tmp_path_factory.mktemp("marking")
-    inputs = workloads.write(folder, TOOLS, TRACES)
-    return at_length(**inputs, model=pupil, out=folder / "bundle", threads=1)
-
-
-@pytest.fixture(scope="module")
-def marking_planner(marking):
-    return open_planner(marking, threads=1)
-
-
-def written(planner, request, call):
-    """Returns the calls that a plan stands for, or None if the grammar or a filter refuses one of its tokens."""
-    prepared = planner.input_processor.prepare(Request(request, context=CLOCK), PlanParams())
-    matcher = prepared.toolset.grammar.start(0, prepared.filters)
-    for token in prepared.toolset.renderer.plan(Trace(request, (call,))):
-        if not matcher.allows(token):
-            return None
-        matcher.take(token)
-    return list(prepared.parse(matcher.text.decode()).calls) if matcher._is_admitted(END) else None
-
-
-def test_the_traces_show_each_arguments_kind_and_a_composed_one_stays_free():
-    assert {(each.tool, *each.path): each.kind for each in GROUNDINGS} == {
-        ("visit", "day"): "date",
-        ("visit", "at"): "time",
-        ("meet", "start"): "date-time",
-        ("timer", "minutes"): "duration",
-        ("spend", "lines", "what"): "text",
-        ("spend", "lines", "price"): "number",
-        ("spend", "lines"): "any",
-        ("open", "path"): "text",
-        ("zone", "name"): "any",
-        ("worked", "day"): "date",
-    }
-    assert not needs_clock(TRACES, GROUNDINGS)
-
-
-@pytest.mark.parametrize(
-    ("key", "schema", "kind", "form", "unit"),
-    [
-        ("due", {"type": "string", "format": "date"}, "date", "%Y-%m-%d", 1),
-        ("start", {"type": "string", "format": "date-time"}, "date-time", "%Y-%m-%dT%H:%M:%S", 1),
-        ("at", {"type": "string", "pattern": "^([01][0-9]|2[0-3]):[0-5][0-9]$"}, "time", "%H:%M", 1),
-        ("day", {"type": "string", "description": "The day, as DD.MM.YYYY"}, "date", "%d.%m.%Y", 1),
-        ("when", {"type": "string", "description": "YYYY-MM-DD HH:MM"}, "date-time", "%Y-%m-%d %H:%M", 1),
-        ("waitSeconds", {"type": "integer"}, "duration", "", 1),
-        ("length", {"type": "number", "description": "How long, in hours."}, "duration", "", 3600),
-        ("minute", {"type": "integer"}, "number", "", 1),
-        ("title", {"type": "string"}, "text", "", 1),
-        ("code", {"type": "string", "pattern": "^[A-Z]{3}$"}, "any", "", 1),
-        ("colour", {"enum": ["red", "blue"]}, "any", "", 1),
-    ],
-)
-def test_an_argument_without_traces_goes_by_its_schema(key, schema, kind, form, unit):
-    [found] = learn_groundings([tool("new", **{key: schema})], [])
-    assert (found.kind, found.form, found.unit) == (kind, form, unit)
-
-
-def test_an_argument_without_traces_is_like_another_tools_of_its_name():
-    kinds = by_tool(learn_groundings([*TOOLS, tool("rest", day=TEXT), tool("clock", name=TEXT)], TRACES))
-    assert (kinds["rest"]["day",].form, kinds["clock"]["name",].kind) == ("%d.%m.%Y", "any")
-
-
-def test_a_trace_is_marked_with_its_words_whether_or_not_it_says_what_day_it_is():
-    marker = Marker(TOOLS, GROUNDINGS)
-    for trace in (TRACES[6], replace(TRACES[6], context="")):
-        assert marker.mark(trace).marked == (Call("visit", {"day": "tomorrow", "at": "2 pm"}),)
-
-
-def test_hours_and_minutes_that_are_arguments_of_their_own_are_plain_numbers():
-    split = tool("wait", hours={"type": "integer"}, minutes={"type": "integer"}, required=[])
-    traces = [said("wait 2 hours", "wait", hours=2), said("wait 5 minutes", "wait", minutes=5)]
-    assert [each.kind for each in learn_groundings([split], traces)] == ["number", "number"]
-
-
-def test_an_argument_whose_type_has_changed_loses_its_marks():
-    tools = [tool("meet", start={"type": "integer"}), tool("timer", minutes={"type": "number"})]
-    kept = by_tool(learn_groundings(tools, [], GROUNDINGS, fixed={"meet", "timer"}))
-    assert kept["meet"]["start",].kind == "number" and kept["timer"]["minutes",].kind == "duration"
-
-
-def test_a_value_that_the_model_works_out_from_the_clock_keeps_the_clock_in_the_prompt():
-    traces = [said(f"go to quarter {number}", "zone", name=f"2026-Q{number}") for number in (1, 2, 3)]
-    assert needs_clock(traces, learn_groundings(TOOLS, traces))
 
 
 @pytest.mark.parametrize(
@@ -233,20 +100,10 @@ def test_two_times_without_a_link_are_no_range(asked):
     assert resolution(asked, "block", start="2pm", minutes=None).missing == Missing("block", ("minutes",))
 
 
-def test_an_argument_whose_dates_had_all_passed_reads_a_weekday_as_the_last_one():
-    traces = [said("I worked yesterday", "worked", day="2026-03-10"), said("today", "worked", day="2026-03-11")]
-    assert by_tool(learn_groundings(TOOLS, traces))["worked"]["day",].prefers == ("back",)
-
-
 def test_a_time_takes_a_date_from_the_history_only_in_an_answer():
     for reply, day in (("At what time?", "13"), ("It will rain.", "11")):
         history = (Turn("user", "how about Friday"), Turn("assistant", reply))
         assert resolved("meet at 5pm", "meet", history, start="5pm") == {"start": f"2026-03-{day}T17:00:00"}
-
-
-def test_the_builds_zone_does_not_change_what_traces_with_an_offset_teach():
-    traces = [said(f"tomorrow at {hour} am", "meet", start=f"2026-03-12T0{hour}:00:00+05:45") for hour in (7, 8, 9)]
-    assert by_tool(learn_groundings(TOOLS, traces))["meet"]["start",].form == "%Y-%m-%dT%H:%M:%S%z"
 
 
 def test_a_mark_may_point_into_the_history():
@@ -374,50 +231,6 @@ def test_a_call_is_repeated_only_if_the_request_counts_it_or_a_trace_repeats_one
 
 def test_a_rare_optional_value_that_was_not_said_is_left_out():
     assert resolved("visit tomorrow", "visit", day="tomorrow", at="10:15") == {"day": "2026-03-12"}
-
-
-@pytest.mark.parametrize(
-    ("asked", "price", "is_allowed"),
-    [
-        ("twelve fifty for lunch", 12.5, True),
-        ("twelve fifty for lunch", 125, False),
-        ("twelve fifty for lunch", 12, False),
-        ("-7 for lunch", -7, True),
-        ("-7 for lunch", 7, False),
-        ("$.99 for lunch", 0.99, True),
-        ("$.99 for lunch", 99, False),
-        ("lunch", 10, False),
-    ],
-)
-def test_the_model_can_write_only_a_number_that_was_said(marking_planner, asked, price, is_allowed):
-    call = Call("spend", {"lines": [{"what": "lunch", "price": price}]})
-    assert written(marking_planner, asked, call) == ([call] if is_allowed else None)
-
-
-@pytest.mark.parametrize("path", ["meadow", "repor", "port", "report now!", ""])
-def test_the_model_cannot_write_text_that_was_not_said(marking_planner, path):
-    assert written(marking_planner, "open report now", Call("open", {"path": path})) is None
-
-
-@given(st.text(st.sampled_from('bc Zé中😀1.-_/\\\n\t"$'), min_size=1, max_size=12).map(str.strip).filter(bool))
-def test_any_copied_text_arrives_as_typed(marking_planner, text):
-    call = Call("open", {"path": f"${text}" if text.startswith("$$") and text.lstrip("$")[:1].isdigit() else text})
-    assert written(marking_planner, f"show {text} now", call) == [call]
-
-
-def test_a_trained_bundle_plans_dates_that_no_trace_has_and_reads_no_clock(marking):
-    with load(marking, threads=1) as agent:
-        plan = agent.plan("visit on the 14th", context="Today is Monday, 2031-08-04. The time is 09:00. It rains.")
-        assert plan.calls == [Call("visit", {"day": "2031-08-14"})]
-        assert plan.prefilled_prompt.startswith("It rains.\nvisit")
-        assert agent.plan("timer for two hours").calls == [Call("timer", {"minutes": 120})]
-
-
-def test_a_rebuild_that_keeps_the_weights_keeps_the_marks_whatever_the_new_traces_show(marking, tmp_path):
-    odd = [said(f"timer {name}", "timer", minutes=at) for at, name in enumerate("abcdefghijklmnopqrstuvwxyz", 100)]
-    inputs = workloads.write(tmp_path, TOOLS, [*TRACES, *odd])
-    with load(build(**inputs, previous=marking, out=tmp_path / "out", threads=1), threads=1) as agent:
-        assert agent.plan("timer for two hours").calls == [Call("timer", {"minutes": 120})]
 
 
 @pytest.mark.parametrize(
