@@ -1,11 +1,14 @@
 """This module is the entry point of the `agentx` command. It imports the rest late, so that Ctrl-C is caught early."""
 
+import gc
 import sys
 
 _INTERRUPTED = 130  # as a shell reports SIGINT
+_COLLECTION = 20_000  # new objects between garbage collections. With Python's 700, those take a tenth of a start
 
 
 def main() -> None:
+    gc.set_threshold(_COLLECTION)
     try:
         from agentx.cli.interrupts import interruptible
 

@@ -19,6 +19,7 @@ import workloads
 from agentx.artifacts.progress import Progress
 from agentx.cli.main import main
 from agentx.compiler import build, models
+from agentx.compiler.models import adapters
 from agentx.compiler.train.adapter import schedule
 from agentx.compiler.train.composition import composer
 from agentx.runtime import load
@@ -56,6 +57,14 @@ def little_composition():
     """Builds compose as for ten times their traces, which saves each some seconds. `in_full` undoes that."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(composer, "_FEW", FEW // 10)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def every_module():
+    """A random model's attention is no use as it is, so adapters change that too, within this process."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(adapters, "_LEFT_ALONE", ())
         yield
 
 

@@ -315,6 +315,14 @@ class Calibration(Struct, frozen=True):
     intercept: Annotated[float, Meta(ge=-100, le=100)]
 
 
+class Cascade(Struct, frozen=True):
+    """From a `threshold` of probability, the prior's plan is taken without a pass through the trained model."""
+
+    threshold: Annotated[float, Meta(gt=0, le=1)]
+    confidence: Annotated[float, Meta(ge=0, le=1)]  # of such a plan
+    share: float  # of the held-back traces that reach it
+
+
 class Confusion(Struct, frozen=True):
     """A confusion counts the requests for one tool that got another. The empty name stands for no call."""
 
@@ -337,6 +345,7 @@ class Training(Struct, frozen=True):
     identities: Blob | None = None  # a hash of each trace that any training was given
     held_back_real: tuple[Count, Count] | None = None  # those of `held_back` that are real, if others are synthetic
     min_confidence: Annotated[float, Meta(ge=0, le=1)] | None = None  # the threshold that the build recommends
+    cascade: Cascade | None = None
 
     @property
     def blobs(self) -> dict[str, Blob]:

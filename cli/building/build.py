@@ -78,7 +78,7 @@ def _planner(bundle: "Bundle", recipe: "Recipe") -> "Planner":
     from agentx.runtime.planner.session import Session
 
     weights = bundle.path(bundle.manifest.model)
-    model = open_for_computing(
-        bundle.manifest.fingerprint.engine, weights, recipe.threads, recipe.compute_engine, Bars()
-    )
+    engine = bundle.manifest.fingerprint.engine
+    trained = bool(bundle.manifest.training)
+    model = open_for_computing(engine, weights, recipe.threads, recipe.compute_engine, Bars(), trained=trained)
     return Planner(Session(bundle, model))

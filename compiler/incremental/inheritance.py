@@ -105,13 +105,14 @@ def source_of(recipe: Recipe, bundle: Bundle | None, whole: bool, progress: Prog
     return own
 
 
-def checkpoint_of(bundle: Bundle, progress: Progress) -> ModelSource:
-    """Finds the files that the bundle's model was converted from, by its name. A bundle has only rounded weights."""
+def checkpoint_of(bundle: Bundle, progress: Progress, model: str | None = None) -> ModelSource:
+    """Finds the files that the bundle's model was converted from, by default by its name."""
     own = ModelSource.of(bundle)
+    name = model or own.name
     advice = "Pass its checkpoint as --model"
-    if "/" not in own.name and not Path(own.name).exists():
-        raise InputError(f"{bundle.root}: --train needs the files of its model, {own.name}. {advice}")
-    source = locate(own.name, None, progress, own.quant, own.engine)
+    if "/" not in name and not Path(name).exists():
+        raise InputError(f"{bundle.root}: training needs the files of its model, {own.name}. {advice}")
+    source = locate(name, None, progress, own.quant, own.engine)
     if not source.gives(bundle.manifest):
-        raise InputError(f"{bundle.root}: was built from other files than {own.name} has now. {advice}")
+        raise InputError(f"{bundle.root}: was built from other files than {name} has now. {advice}")
     return source

@@ -78,7 +78,8 @@ def plan_budget(job: Job, capabilities: Capabilities, sizes: PromptSizes) -> Bud
     arbiter_tokens = 0
     size = sum(exact_bytes(tokens) + snapshot for tokens in sizes.arbiter)
     fits_context = sizes.arbiter[0] + max(sizes.arbiter[1:]) < capabilities.context
-    if capabilities.kv_layout and fits_context and size <= _ARBITER_SHARE * spare:
+    # A trained bundle replies from templates, and seldom needs its arbiter.
+    if capabilities.kv_layout and not job.trained and fits_context and size <= _ARBITER_SHARE * spare:
         arbiter_tokens = sum(sizes.arbiter)
         spare -= size
     if stores_notice := bool(sizes.notice) and exact_bytes(sizes.notice) <= spare:

@@ -36,6 +36,10 @@ class ModelSource:
         path = blob_path(bundle.root, manifest.model)
         return cls(manifest.model_name, path, manifest.fingerprint.engine, manifest.inputs.quant, manifest.inputs.model)
 
+    @property
+    def quantises_adapters(self) -> bool:
+        return self.engine == LLAMA and self.quant != "f16"
+
     def gives(self, manifest: Manifest) -> bool:
         """Returns whether that bundle has this model."""
         return self.digest in (manifest.inputs.model, manifest.model.digest)
@@ -151,12 +155,14 @@ def _vocabulary_gguf(checkpoint: Checkpoint) -> Path:
     return made_once(make, "vocabulary", *map(file_digest, checkpoint.files))
 
 
-def open_for_computing(engine: str, path: Path, threads: int | None, chosen: str | None, progress: Progress) -> Model:
+def open_for_computing(
+    engine: str, path: Path, threads: int | None, chosen: str | None, progress: Progress, *, trained: bool = False
+) -> Model:
     """Opens a model for the build. llama.cpp stands in for MLX, unless that has a GPU or is `chosen`."""
     check_engine(chosen or engine)
     if (engine, chosen) == (LLAMA, MLX):
         raise InputError(f"--compute-engine {MLX} is only for bundles of the engine {MLX}")
-    model = open_model(engine, path, threads)
+    model = open_model(engine, path, threads, trained=trained)
     if engine == LLAMA or chosen == MLX:
         return model
     from agentx.compiler.models.emulation import open_emulated

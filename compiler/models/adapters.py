@@ -16,28 +16,42 @@ from agentx.runtime.engines import LLAMA, MLX
 Factors = dict[str, tuple[Array, Array]]
 
 _IN_LAYER = re.compile(r"(model\.layers\.(\d+)\..+)\.weight")
+_LEFT_ALONE = (".q_proj", ".k_proj", ".gate_proj", ".up_proj", ".w1", ".w3")
+_BLOCK = 32  # numbers, which share a scale in q8_0
 
 
-def adaptable_modules(engine: str, checkpoint: Checkpoint, frozen: float = 0.0) -> list[str]:
-    """Lists the linear modules of the decoder layers, without the `frozen` share of the lowest layers."""
+def adapted_modules(engine: str, checkpoint: Checkpoint, frozen: float = 0.0) -> list[str]:
+    """Lists the modules that a new adapter changes, without the `frozen` share of the lowest layers.
+
+    Each one costs a device several operations a batch, whatever its rank. Those that write to the residual stream,
+    and the attention's values, learn as much as all would at half the rank.
+    """
+    lowest = round(frozen * checkpoint.config["num_hidden_layers"])
+    modules = (name for name in adaptable_modules(engine, checkpoint) if not name.endswith(_LEFT_ALONE))
+    return [name for name in modules if int(name.split(".")[2]) >= lowest]
+
+
+def adaptable_modules(engine: str, checkpoint: Checkpoint) -> list[str]:
+    """Lists the linear modules of the decoder layers."""
     config = checkpoint.config
     # Gemma 4's last layers read the KV of earlier ones, though its checkpoints may have projections for them.
     with_kv = config["num_hidden_layers"] - (config.get("num_kv_shared_layers") or 0)
     found = (_IN_LAYER.fullmatch(name) for name, tensor in checkpoint.tensors().items() if tensor.ndim == 2)
     modules = sorted((int(match[2]), match[1]) for match in found if match)
-    modules = [each for each in modules if each[0] >= round(frozen * config["num_hidden_layers"])]
     return [name for layer, name in modules if layer < with_kv or not name.endswith((".k_proj", ".v_proj"))]
 
 
-def write_adapter(engine: str, checkpoint: Checkpoint, factors: Factors, path: Path) -> None:
-    """Writes the same bytes for the same factors."""
+def write_adapter(
+    engine: str, checkpoint: Checkpoint, factors: Factors, path: Path, *, quantised: bool = False
+) -> None:
+    """Writes the same bytes for the same factors. A `quantised` adapter for llama.cpp has 8 bits, and is faster."""
     if unknown := factors.keys() - adaptable_modules(engine, checkpoint):
         raise InputError(f"{checkpoint.folder}: has no linear module {min(unknown)} for an adapter to change")
     if engine == MLX:
         halves = {f"{name}.lora_{part}": pair[at] for name, pair in factors.items() for at, part in enumerate("ab")}
         path.write_bytes(pack_arrays({name: array.astype(np.float16) for name, array in sorted(halves.items())}))
     else:
-        write_gguf_adapter(checkpoint.config, checkpoint.tensors(), factors, path)
+        write_gguf_adapter(checkpoint.config, checkpoint.tensors(), factors, path, quantised=quantised)
 
 
 def read_adapter(engine: str, checkpoint: Checkpoint, path: Path) -> Factors:
@@ -52,7 +66,9 @@ def read_adapter(engine: str, checkpoint: Checkpoint, path: Path) -> Factors:
         raise InputError(f"{path}: damaged, or not an adapter for {checkpoint.folder}: {error}") from None
 
 
-def write_gguf_adapter(config: Config, tensors: Tensors, factors: Factors, path: Path) -> None:
+def write_gguf_adapter(
+    config: Config, tensors: Tensors, factors: Factors, path: Path, *, quantised: bool = False
+) -> None:
     """The file names no alpha, and so llama.cpp does not scale the adapter."""
     layout = GgufLayout(config, tensors)
     writer = gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[FAMILIES[config["model_type"]].architecture])
@@ -63,7 +79,10 @@ def write_gguf_adapter(config: Config, tensors: Tensors, factors: Factors, path:
             name = f"{module}.weight"
             rows, columns = layout.order(name, (len(b), a.shape[1]))
             for part, factor in (("a", a[:, columns]), ("b", b[rows])):
-                writer.add_tensor(f"{layout.name(name)}.lora_{part}", np.ascontiguousarray(factor, np.float16))
+                in_blocks = quantised and factor.shape[1] % _BLOCK == 0
+                kind = gguf.GGMLQuantizationType.Q8_0 if in_blocks else gguf.GGMLQuantizationType.F16
+                data = gguf.quantize(np.ascontiguousarray(factor, np.float32), kind)
+                writer.add_tensor(f"{layout.name(name)}.lora_{part}", data, raw_dtype=kind)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()

@@ -103,7 +103,10 @@ def convert_and_stage(
             executor = stack.enter_context(open_executor(scheduler))
         staging = stack.enter_context(write_bundle(out))
         path = inputs.weights or source.converted(progress)
-        model = open_for_computing(source.engine, path, job.given.threads, job.given.compute_engine, progress)
+        given = job.given
+        model = open_for_computing(
+            source.engine, path, given.threads, given.compute_engine, progress, trained=job.trained
+        )
         stack.callback(model.close)
         weights = staging.add_file(path)
         if executor:

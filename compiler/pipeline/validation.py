@@ -25,6 +25,7 @@ from agentx.compiler.pipeline.predictors import TrainedPredictors
 from agentx.compiler.pipeline.selection import Layouts
 from agentx.runtime.decoding.drafts.blend import Blend, Proposal, Rates
 from agentx.runtime.decoding.drafts.suffixes import suffix_index
+from agentx.runtime.engines.logits import LogitRows
 from agentx.runtime.grammar.tokens import END
 from agentx.runtime.kv_cache.cache import KVCache
 from agentx.runtime.planner.input_processor import InputProcessor, PreparedRequest
@@ -187,13 +188,13 @@ def _measure(
 def _margins(
     prepared: PreparedRequest,
     plan: list[int],
-    logits: Array,
+    logits: LogitRows,
     weights: Sequence[float],
     seen: list[tuple[list[Proposal], Array]],
 ) -> Array:
     """Returns the plan's narrowest lead for each weight. `seen` gains what was proposed, and what each weight chose."""
     sampler = prepared.sampler
-    matcher = prepared.toolset.grammar.start()
+    matcher = prepared.toolset.grammar.start(shortlist=prepared.shortlist)
     blend = Blend(sampler.prior, {name: prepared.drafters[name]() for name in ("suffix", "copy")}, Rates())
     samplers = [dataclasses.replace(sampler, weight=weight) for weight in weights]
     margins = np.full(len(weights), -_LOST)

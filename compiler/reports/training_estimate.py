@@ -9,7 +9,7 @@ from statistics import median
 from time import perf_counter
 
 from agentx.artifacts.progress import Progress
-from agentx.compiler.models.adapters import adaptable_modules
+from agentx.compiler.models.adapters import adapted_modules
 from agentx.compiler.models.checkpoint import Checkpoint
 from agentx.compiler.pipeline.adapter.training import most_tokens, schedule_for
 from agentx.compiler.pipeline.formatting import Prompts
@@ -20,7 +20,8 @@ from agentx.compiler.train.adapter.schedule import distinct_count
 _WARM_UP = 2  # steps, besides the largest
 _TIMED = 7  # steps
 _SEARCHED = 500  # steps, among which the largest is found
-_FACTOR_BYTES = 2  # of each number in an adapter's file
+_F16_BYTES = 2  # of each number in an adapter
+_Q8_BYTES = 34 / 32
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def estimate_training(
         from agentx.compiler.train.adapter.loop import ROUNDS  # torch is an extra, and slow to import
         from agentx.compiler.train.adapter.trainer import open_trainer
 
-        modules = adaptable_modules(inputs.source.engine, checkpoint, schedule.frozen)
+        modules = adapted_modules(inputs.source.engine, checkpoint, schedule.frozen)
         trainer = open_trainer(checkpoint, weights, modules, threads)
 
         def token_seconds(pack: Pack) -> float:
@@ -62,7 +63,8 @@ def estimate_training(
             began = perf_counter()
             trainer.score(sample := held[:_WARM_UP])
             seconds += (perf_counter() - began) * len(held) / len(sample) * ROUNDS
-        size = sum(a.size + b.size for a, b in trainer.factors().values()) * _FACTOR_BYTES
+        numbers = sum(a.size + b.size for a, b in trainer.factors().values())
+        size = round(numbers * (_Q8_BYTES if inputs.source.quantises_adapters else _F16_BYTES))
         saved = sum(array.nbytes for array in trainer.state().values())  # which a checkpoint copies to write them
     return TrainingEstimate(
         trainer.device, distinct_count(schedule.traces), tokens, round(seconds), _peak_bytes() + saved, size

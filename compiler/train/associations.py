@@ -50,5 +50,5 @@ def _next_token_log_probs(tool: Tool, model: Model, engine: Engine) -> Array:
     for tokens in (start + text(opening) for opening in _OPENINGS):
         keep_shared(engine, tokens)
         rest = tokens[len(engine.held) :]
-        logits.append(log_softmax(engine.feed(rest, [len(rest) - 1])[0].astype(np.float64)))
+        logits.append(log_softmax(np.asarray(engine.feed(rest, [len(rest) - 1])[0]).astype(np.float64)))
     return np.asarray(logsumexp(logits, axis=0))

@@ -76,7 +76,7 @@ def train_prior(
                 similarity[first + number if number < len(traces) else slice(fold, None, FOLDS)] = -1
                 neighbours = index.neighbours(similarity)
                 step = partial(
-                    step_choice, probs=selection.probs, neighbours=neighbours, tools=traced, slots=prior.slots
+                    step_choice, probs=selection.probs, neighbours=neighbours, tools=traced, needs=prior.needs
                 )
             state = PlanState.start(trace.request, arrays if fold == NO_FOLD else held_out[fold], counted=True)
             for choice, right in _replay(prior, state, trace, step, random):

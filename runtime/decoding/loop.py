@@ -8,7 +8,7 @@ from typing import Protocol
 from agentx.artifacts.errors import PlanError, UnfinishedError
 from agentx.runtime.decoding.drafts.tree import Node
 from agentx.runtime.decoding.sampler import Sampler
-from agentx.runtime.engines.base import Engine
+from agentx.runtime.engines.base import MAX_TREE, Engine
 from agentx.runtime.grammar.matcher import GrammarMatcher
 from agentx.runtime.grammar.tokens import END
 from agentx.runtime.kv_cache.cache import LoadedPrompt
@@ -23,6 +23,9 @@ class Speculator(Protocol):
     """A speculator drafts a tree of tokens for each step, and hears what became of it."""
 
     def draft(self, matcher: GrammarMatcher, pending: int, room: int) -> list[Node]: ...
+
+    def padding(self, batch: int, room: int) -> int:
+        """Returns how many further tokens, up to `room`, would make a batch of this size faster."""
 
     def review(self, nodes: list[Node], path: list[int], chosen: list[int], engine: Engine, root: int) -> None: ...
 
@@ -84,11 +87,15 @@ def decode(
     probs = []
     steps = 0
     while True:
-        nodes = speculation.draft(matcher, len(pending), limit - len(matcher.tokens)) if speculation else _NO_DRAFT
+        room = min(limit - len(matcher.tokens), MAX_TREE)
+        nodes = speculation.draft(matcher, len(pending), room) if speculation else _NO_DRAFT
         root = len(pending) - 1
         asked = [index for index, node in enumerate(nodes) if node.forced is None]
         tokens = pending + [node.token for node in nodes[1:]]
         parents = [*range(-1, root), *(root + node.parent for node in nodes[1:])]
+        padding = speculation.padding(len(tokens), room - len(nodes) + 1) if speculation else 0
+        parents += range(len(tokens) - 1, len(tokens) - 1 + padding)
+        tokens += tokens[-1:] * padding
         start = perf_counter()
         logits = dict(zip(asked, engine.verify(tokens, parents, [root + index for index in asked]), strict=True))
         if not steps:

@@ -7,11 +7,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from agentx.artifacts.arrays import Array, greatest, locate
+from agentx.runtime.engines.logits import Logits
 from agentx.runtime.grammar.matcher import GrammarMatcher
+from agentx.runtime.grammar.tokens import END
 from agentx.runtime.predictor.token_prior import NO_PRIOR, TokenPrior
 
 _MAJORITY = 0.55
 _FLOOR = -2.0  # of a log-probability
+_DECISIVE = 6.0  # nats by which the end leads. No vote outweighs that, and this one is the dearest to work out
 _SAMPLED = 1024  # the best tokens, since sorting a whole vocabulary costs more than the rest could change
 _RULED_OUT = -1e9  # finite, so that a token is left if the grammar refuses all that were drawn
 
@@ -53,21 +56,21 @@ class Sampler:
     smoothing: float = 0.0  # the share of the prior that follows the model
     sampling: SamplingParams | None = None
 
-    def choose(self, matcher: GrammarMatcher, logits: Array) -> tuple[int, float]:
+    def choose(self, matcher: GrammarMatcher, logits: Logits) -> tuple[int, float]:
         """Returns the next token and its probability."""
+        logits = np.asarray(logits)
         prior = self.prior(matcher.tokens)
         favourite = int(logits.argmax())
         # Where the model and the prior agree, nothing needs weighing.
         agreed = prior.shares.get(favourite, 0) > _MAJORITY or prior.abstains
         if agreed and not self.sampling and matcher.allows(favourite):
             return favourite, self._against_second(favourite, logits, prior)
-        return self._among_options(matcher, logits, prior)
+        return self._among(matcher, *matcher.options(logits), prior)
 
     def scores(self, prior: TokenPrior, tokens: Array, logits: Array) -> Array:
         return prior.weigh(tokens, logits, self.weight, self.smoothing)
 
-    def _among_options(self, matcher: GrammarMatcher, logits: Array, prior: TokenPrior) -> tuple[int, float]:
-        tokens, scores = matcher.options(logits)
+    def _among(self, matcher: GrammarMatcher, tokens: Array, scores: Array, prior: TokenPrior) -> tuple[int, float]:
         if len(tokens) < 2:
             return int(tokens[matcher.pick(tokens, scores)]), 1.0
         if prior is not NO_PRIOR:
@@ -97,12 +100,14 @@ class TrainedSampler(Sampler):
 
     unvoted: tuple[bytes, ...] = ()  # how the lines of tools start that the model knows and the prior does not
 
-    def choose(self, matcher: GrammarMatcher, logits: Array) -> tuple[int, float]:
-        votes = self.weight and not (self.unvoted and self._heads_for_unvoted(matcher, logits))
-        return self._among_options(matcher, logits, self.prior(matcher.tokens) if votes else NO_PRIOR)
+    def choose(self, matcher: GrammarMatcher, logits: Logits) -> tuple[int, float]:
+        tokens, scores = matcher.options(logits)
+        is_settled = len(tokens) < 2 or (tokens[0] == END and scores[0] > scores[1:].max() + _DECISIVE)
+        votes = self.weight and not (is_settled or (self.unvoted and self._heads_for_unvoted(matcher, logits)))
+        return self._among(matcher, tokens, scores, self.prior(matcher.tokens) if votes else NO_PRIOR)
 
-    def _heads_for_unvoted(self, matcher: GrammarMatcher, logits: Array) -> bool:
-        if not matcher.allows(favourite := int(logits.argmax())):
+    def _heads_for_unvoted(self, matcher: GrammarMatcher, logits: Logits) -> bool:
+        if not matcher.allows(favourite := int(np.asarray(logits).argmax())):
             return False
         line = matcher.after(favourite).text.rpartition(b"\n")[2]
         return any(head.startswith(line) or line.startswith(head) for head in self.unvoted)

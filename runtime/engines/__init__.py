@@ -13,7 +13,7 @@ from agentx.runtime.engines.machine import usable_cores
 LLAMA, MLX = "llama.cpp", "mlx"
 ENGINES = {LLAMA: "llama-cpp-python", MLX: "mlx-lm"}  # each with its distribution
 
-Opener = Callable[[str, Path, int | None], Model]  # as `open_model`
+Opener = Callable[..., Model]  # as `open_model`
 
 
 def check_engine(name: str) -> None:
@@ -43,7 +43,8 @@ def engine_release(name: str) -> str:
     return f"{name} {metadata.version(ENGINES[name])}"
 
 
-def open_model(engine: str, path: Path, threads: int | None = None) -> Model:
+def open_model(engine: str, path: Path, threads: int | None = None, *, trained: bool = False) -> Model:
+    """The model of a `trained` bundle is asked for few logits, so llama.cpp computes only those."""
     require(engine)
     if threads is not None and threads < 1:
         raise InputError(f"threads must be 1 or more, not {threads}")
@@ -53,4 +54,4 @@ def open_model(engine: str, path: Path, threads: int | None = None) -> Model:
         return MlxModel(path, threads or usable_cores())
     from agentx.runtime.engines.llama.model import LlamaModel
 
-    return LlamaModel(path, threads or usable_cores())
+    return LlamaModel(path, threads or usable_cores(), headless=trained)

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from agentx.artifacts.arrays import Array
 from agentx.runtime.engines.kv import KV, Layers
+from agentx.runtime.engines.logits import LogitRows
 
 MAX_TREE = 60  # draft tokens
 MAX_STATES = 256  # tokens of one batch
@@ -71,10 +72,10 @@ class Engine(Protocol):
     def held(self) -> Sequence[int]:
         """Returns the tokens whose KV is in place."""
 
-    def feed(self, tokens: Sequence[int], outputs: Sequence[int] = ()) -> Array:
+    def feed(self, tokens: Sequence[int], outputs: Sequence[int] = ()) -> LogitRows:
         """Appends tokens, and returns the logits after each of the ascending `outputs`, valid until the next call."""
 
-    def verify(self, tokens: Sequence[int], parents: Sequence[int], outputs: Sequence[int]) -> Array:
+    def verify(self, tokens: Sequence[int], parents: Sequence[int], outputs: Sequence[int]) -> LogitRows:
         """Feeds a tree, in which each token follows an earlier one, or with the parent -1 the held ones.
 
         Only the last `MAX_TREE + 1` tokens may have siblings or outputs. `keep` must be the next change.

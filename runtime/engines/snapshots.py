@@ -6,6 +6,7 @@ from typing import Protocol
 from agentx.artifacts.arrays import Array
 from agentx.runtime.engines.base import Engine
 from agentx.runtime.engines.kv import KV
+from agentx.runtime.engines.logits import LogitRows
 
 _MAX_SNAPSHOTS = 5  # the first ones, which end stored prefixes, and the latest
 _MAX_SURE = 4  # sure tokens that share a draft's batch. More get their own, or a wrong guess would cost them again
@@ -36,11 +37,11 @@ class Snapshots:
     def held(self) -> Sequence[int]:
         return [*self._engine.held, *self._pending]
 
-    def feed(self, tokens: Sequence[int], outputs: Sequence[int] = ()) -> Array:
+    def feed(self, tokens: Sequence[int], outputs: Sequence[int] = ()) -> LogitRows:
         self._take()
         return self._run(tokens, outputs)
 
-    def verify(self, tokens: Sequence[int], parents: Sequence[int], outputs: Sequence[int]) -> Array:
+    def verify(self, tokens: Sequence[int], parents: Sequence[int], outputs: Sequence[int]) -> LogitRows:
         self._start = len(self.held)
         sure = outputs[0] if outputs else len(tokens)
         if sure < len(tokens) - 1 and len(self._pending) + sure > _MAX_SURE:
@@ -82,7 +83,7 @@ class Snapshots:
         if length and not (self._taken and self._taken[-1][0] == length):
             self._taken = [*self._taken[: _MAX_SNAPSHOTS - 1], (length, self._engine.snapshot())]
 
-    def _run(self, tokens: Sequence[int], outputs: Sequence[int]) -> Array:
+    def _run(self, tokens: Sequence[int], outputs: Sequence[int]) -> LogitRows:
         pending, self._pending = self._pending, []
         try:
             return self._engine.feed([*pending, *tokens], [len(pending) + index for index in outputs])

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agentx.artifacts.arrays import Array
 from agentx.artifacts.errors import PlanError
 from agentx.artifacts.records import Call, Missing, Planned
 from agentx.runtime.decoding.loop import decode
 from agentx.runtime.decoding.sampler import Sampler
+from agentx.runtime.engines.logits import Logits
 from agentx.runtime.grammar.matcher import GrammarMatcher
 from agentx.runtime.planner.input_processor import PreparedRequest
 from agentx.runtime.planner.planner import Planner
@@ -45,7 +45,7 @@ class _BranchingSampler(Sampler):
     probs: list[float] = field(default_factory=list)
     branches: list[_Branch] = field(default_factory=list)
 
-    def choose(self, matcher: GrammarMatcher, logits: Array) -> tuple[int, float]:
+    def choose(self, matcher: GrammarMatcher, logits: Logits) -> tuple[int, float]:
         if (at := len(matcher.tokens)) < len(self.start):
             return self.start[at], 1.0
         token, _ = self.inner.choose(matcher, logits)
@@ -78,7 +78,7 @@ def alternatives(planner: Planner, prepared: PreparedRequest) -> list[Alternativ
 
 def _decoded(planner: Planner, prepared: PreparedRequest, sampler: Sampler, before: float) -> list[Alternative]:
     session = planner.session
-    matcher = prepared.toolset.grammar.start(filters=prepared.filters)
+    matcher = prepared.matcher()
     try:
         decoded = decode(
             session.engine, session.cache.load(prepared.prompt), matcher, planner.max_tokens, None, sampler

@@ -5,8 +5,10 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
+from agentx.artifacts.arrays import Array
 from agentx.artifacts.bundle.manifest import Grounding
 from agentx.runtime.grammar.notation import Notation, write_value
+from agentx.runtime.grammar.token_index import TokenIndex
 from agentx.runtime.values.resolution import Resolver
 from agentx.runtime.values.spans import folded, is_boundary
 
@@ -16,12 +18,17 @@ _OPEN_ESCAPE = re.compile(r"(?<!\\)((?:\\\\)*)(\\(?:u[0-9a-f]{0,3})?)$")
 
 
 class CopyFilter:
-    """Its `admits` is a token filter. `texts` are the sources' texts as the model sees them."""
+    """Its `admits` is a token filter. `texts` are the sources' texts as the model sees them.
 
-    def __init__(self, resolver: Resolver, texts: Sequence[str], notation: Notation) -> None:
+    With an `index`, it also has a shortlist.
+    """
+
+    def __init__(self, resolver: Resolver, texts: Sequence[str], notation: Notation, index: TokenIndex | None) -> None:
         self._resolver = resolver
         self._notation = notation
         self._texts = [(text, folded(text)) for text in texts]
+        self._index = index
+        self._copying = cache(self._find_copying)
         self._grounding = cache(self._find_grounding)
         self._numbers = cache(lambda grounding: list(map(write_value, resolver.numbers(grounding))))
 
@@ -49,6 +56,23 @@ class CopyFilter:
                     return False
                 taken.append((grounding, value[0].decode()))
         return True
+
+    def shortlist(self, text: bytes) -> Array | None:
+        """Returns the tokens that can go on with a copied string, if the text ends in one.
+
+        The start of a value that the user could be asked for has none. Its probability tells whether it is a guess.
+        """
+        line = text.rpartition(b"\n")[2]
+        value = next((each for each in _VALUES.finditer(line) if each[2] == b""), None)
+        if not (value and (grounding := self._grounding(line[: value.start()]))) or grounding.kind == "choice":
+            return None
+        may_be_guess = grounding.kind == "text" and grounding.path[0] in self._resolver.asked(grounding.tool)
+        if may_be_guess and not value[1]:
+            return None
+        return self._copying(tuple(each for each in grounding.unsaid if isinstance(each, str)))
+
+    def _find_copying(self, unsaid: Sequence[str]) -> Array | None:
+        return self._index.copying([*(text for text, _ in self._texts), *unsaid]) if self._index else None
 
     def _may_choose(self, grounding: Grounding, value: re.Match[bytes], text: bytes) -> bool:
         """While the plan lacks a choice that the request names, it can have none that was not said."""

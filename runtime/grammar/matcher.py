@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import llguidance
 import numpy as np
@@ -11,11 +12,15 @@ from agentx.artifacts.arrays import Array
 from agentx.artifacts.bundle.manifest import Fragment, Syntax
 from agentx.artifacts.errors import InputError, PlanError
 from agentx.runtime.engines.base import Tokenizer
+from agentx.runtime.engines.logits import Logits
 from agentx.runtime.grammar.fragments import SHARED_RULES, literal
 from agentx.runtime.grammar.tokens import END
 
 STRINGS = re.compile(rb'"(?:[^"\\]|\\.?)*(?:"|$)')
 _REFERENCES = re.compile(rb"\$([0-9]*)")
+# llguidance keeps a trie for each slice of the vocabulary that it can allow at once. Its other defaults gain little.
+_PLAIN_TEXT = r'[^"\\\x00-\x1F\x7F]+'
+_CACHED_TEXTS = 1024
 _MAX_FILTERED = 64  # tokens, after which the filters give way
 _LIMITS = llguidance.LLParserLimits(
     max_items_in_row=100_000, initial_lexer_fuel=50_000_000, step_max_items=1_000_000, max_grammar_size=5_000_000
@@ -23,6 +28,8 @@ _LIMITS = llguidance.LLParserLimits(
 
 # Says whether a token's piece may follow a text, by a rule that differs for each request.
 TokenFilter = Callable[[bytes, bytes], bool]
+# Gives the only tokens that are worth scoring behind a text, in ascending order, or None for all.
+Shortlist = Callable[[bytes], Array | None]
 
 
 class Vocabulary:
@@ -32,7 +39,8 @@ class Vocabulary:
         self.pieces = tokenizer.pieces
         self.stops = sorted(stops)
         self.lines = lines  # that one call takes
-        self.guide = llguidance.LLTokenizer(llguidance.TokenizerWrapper(_Adapter(tokenizer, self.stops[0])))
+        wrapper = llguidance.TokenizerWrapper(_Adapter(tokenizer, self.stops[0]))
+        self.guide = llguidance.LLTokenizer(wrapper, slices=[_PLAIN_TEXT])
 
     def text(self, tokens: Sequence[int]) -> str:
         return b"".join(map(self.pieces.__getitem__, tokens)).decode(errors="replace")
@@ -46,7 +54,7 @@ class _Adapter:
     bos_token_id = None
 
     def __init__(self, tokenizer: Tokenizer, end: int) -> None:
-        self._tokenizer = tokenizer
+        self._tokens_of = lru_cache(_CACHED_TEXTS)(tokenizer.text)  # since a grammar forces the same ones again
         self.eos_token_id = end
         self.special_token_ids = sorted(tokenizer.controls)
         self.tokens = list(tokenizer.pieces)
@@ -54,7 +62,7 @@ class _Adapter:
     def __call__(self, text: str | bytes) -> list[int]:
         if not isinstance(text, str):
             raise TypeError("text only")  # tells llguidance to split off incomplete characters itself
-        return self._tokenizer.text(text)
+        return self._tokens_of(text)
 
 
 def plan_rules(fragments: Sequence[Fragment], nothing: str | None) -> str:
@@ -83,9 +91,11 @@ class Grammar:
         if self._matcher.is_error():
             raise InputError(f"the grammar does not compile: {self._matcher.get_error()[:300]}")
 
-    def start(self, earlier: int = 0, filters: Sequence[TokenFilter] = ()) -> "GrammarMatcher":
+    def start(
+        self, earlier: int = 0, filters: Sequence[TokenFilter] = (), shortlist: Shortlist | None = None
+    ) -> "GrammarMatcher":
         """Returns a matcher at the start of a plan. `earlier` calls stand before it, and references may count them."""
-        return GrammarMatcher(self._vocabulary, self._matcher.deep_copy(), earlier, filters)
+        return GrammarMatcher(self._vocabulary, self._matcher.deep_copy(), earlier, filters, shortlist)
 
 
 @dataclass(eq=False)
@@ -96,13 +106,13 @@ class GrammarMatcher:
     _matcher: llguidance.LLMatcher
     _earlier: int
     _filters: Sequence[TokenFilter]
+    _shortlist: Shortlist | None
     tokens: list[int] = field(default_factory=list)
     text: bytes = b""
 
     def after(self, token: int) -> "GrammarMatcher":
         """Returns a copy that has taken one more token."""
-        inner = self._matcher.deep_copy()
-        matcher = GrammarMatcher(self._vocabulary, inner, self._earlier, self._filters, list(self.tokens), self.text)
+        matcher = replace(self, _matcher=self._matcher.deep_copy(), tokens=list(self.tokens))
         matcher.take(token)
         return matcher
 
@@ -110,6 +120,10 @@ class GrammarMatcher:
     def is_complete(self) -> bool:
         """Says whether nothing can follow."""
         return self._matcher.is_stopped()
+
+    @property
+    def may_end(self) -> bool:
+        return self._matcher.is_accepting() and self._is_admitted(END)
 
     def forced(self) -> int | None:
         """Returns the next token, if the grammar leaves no choice. Forced text is cut as by the tokenizer."""
@@ -123,21 +137,24 @@ class GrammarMatcher:
             self._matcher.validate_tokens([token]) == 1 and not self._refers_ahead(token) and self._is_admitted(token)
         )
 
-    def options(self, logits: Array) -> tuple[Array, Array]:
+    def options(self, logits: Logits) -> tuple[Array, Array]:
         """Returns the tokens that the grammar allows, ascending, with `END` for any stop token, and their logits."""
         stops = self._vocabulary.stops
         if self._matcher.is_stopped():
-            return np.array([END]), logits[stops[:1]]
+            return np.array([END]), np.zeros(1, np.float32)
         mask = np.frombuffer(self._matcher.compute_logit_bias(), np.uint8, len(logits)) != 0
         self._check()
         may_end = mask[stops[0]]
         mask[stops[0]] = False
-        allowed = mask.nonzero()[0]
-        if may_end:
-            return np.concatenate([[END], allowed]), np.concatenate([[logits[stops].max()], logits[allowed]])
-        return allowed, logits[allowed]
+        listed = self._shortlist(self.text) if self._shortlist else None
+        allowed = mask.nonzero()[0] if listed is None else listed[mask[listed]]
+        if not may_end:
+            return allowed, logits[allowed]
+        scores = logits[np.concatenate([stops, allowed])]
+        scores[len(stops) - 1] = scores[: len(stops)].max()
+        return np.concatenate([[END], allowed]), scores[len(stops) - 1 :]
 
-    def best(self, logits: Array) -> int:
+    def best(self, logits: Logits) -> int:
         """Returns the likeliest token that may come next, or `END`."""
         tokens, scores = self.options(logits)
         return int(tokens[self.pick(tokens, scores)])

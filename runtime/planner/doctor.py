@@ -99,7 +99,8 @@ def _fit(bundle: Bundle, memory: int | None, threads: int | None) -> Fit:
     try:
         if not fit.faults:
             Trust().check(bundle)
-            with closing(engines.open_model(fit.engine, bundle.path(manifest.model), threads)) as model:
+            weights = bundle.path(manifest.model)
+            with closing(engines.open_model(fit.engine, weights, threads, trained=bool(manifest.training))) as model:
                 _try(Session(bundle, model), fit)
     except AgentxError as error:
         fit.faults.append(str(error))

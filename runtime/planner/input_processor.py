@@ -14,8 +14,9 @@ from agentx.runtime.decoding.loop import Decoded
 from agentx.runtime.decoding.sampler import FlooredSampler, Sampler, TrainedSampler
 from agentx.runtime.engines.base import Model
 from agentx.runtime.grammar.copy_filter import CopyFilter
-from agentx.runtime.grammar.matcher import TokenFilter
+from agentx.runtime.grammar.matcher import Grammar, GrammarMatcher, Shortlist, TokenFilter
 from agentx.runtime.grammar.reference_filter import ReferenceFilter
+from agentx.runtime.grammar.token_index import TokenIndex
 from agentx.runtime.grammar.value_constraints import ValueConstraints
 from agentx.runtime.planner.guesses import guessed_arguments, probability_outside_texts
 from agentx.runtime.planner.requests import Facts, PlanParams
@@ -51,6 +52,8 @@ class PreparedRequest:
     resolver: Resolver
     copy_filter: CopyFilter | None  # where some argument is grounded
     usual: Usual
+    prior: PriorLogitsProcessor | None
+    has_learnt_tools: bool  # whether it offers just the tools that a trained model and the prior have both learnt
     unlearnt: frozenset[str] = frozenset()  # the offered tools that a trained model has not learnt
     prior_state: tuple[PlanState, Mapping[str, int]] | None = None  # before any call, with each tool's label
 
@@ -86,6 +89,14 @@ class PreparedRequest:
         references = ReferenceFilter(self.request.made) if self.request.made else None
         return [each.admits for each in (self.constraints, self.copy_filter, references) if each]
 
+    @property
+    def shortlist(self) -> Shortlist | None:
+        return self.copy_filter.shortlist if self.copy_filter else None
+
+    def matcher(self, grammar: Grammar | None = None) -> GrammarMatcher:
+        """Returns a matcher at the plan's start, by default of the toolset's grammar."""
+        return (grammar or self.toolset.grammar).start(len(self.request.made), self.filters, self.shortlist)
+
 
 class InputProcessor:
     """This builds a request's prompt, sampler and drafters. `suffixes` is the index of the traces' plans."""
@@ -109,6 +120,7 @@ class InputProcessor:
         self._is_trained = settings.prior_weight is not None
         described = zip(predictors.tools, layout.descriptions, strict=False)
         self._unlearnt = frozenset(tool.name for tool, each in described if each.text and self._is_trained)
+        self._index = TokenIndex(model.tokenizer.pieces) if self._is_trained else None
         self._offsets = TokenOffsets(toolset.renderer.plan_tokenizer)
         self._notice = self._persistent(layout.notice.text, layout.notice.kv) if layout.notice else self._persistent("")
         self.facts_segment = self._persistent(facts.text)
@@ -125,7 +137,10 @@ class InputProcessor:
         else:
             prediction = self._predict(toolset, request, shown)
         prompt = self._prompt(request, params, toolset, prediction)
-        sampler = self._sampler(params, toolset, prediction, request)
+        processor = None
+        if (plan_prior := prediction.plan_prior) and params.prior:
+            processor = PriorLogitsProcessor(plan_prior, renderer.notation, self._offsets, prediction.most_calls)
+        sampler = self._sampler(params, toolset, prediction, processor, request)
         constraints = self.constraints(toolset, request)
         drafters: dict[str, Callable[[], Drafter]] = {
             "suffix": lambda: SuffixDrafter(self._suffixes, prediction.similarity),
@@ -134,12 +149,24 @@ class InputProcessor:
         }
         resolver = self.resolver(toolset, request)
         texts = [shown.text, *resolver.sources.texts[1:]]
-        copies = CopyFilter(resolver, texts, renderer.notation) if toolset.groundings else None
+        copies = CopyFilter(resolver, texts, renderer.notation, self._index) if toolset.groundings else None
         prior = self._predictors.prior
         state = (prediction.state, prior.labels) if prior and prediction.state and toolset.groundings else None
-        usual = prior.usual if prior else {}
         return PreparedRequest(
-            request, params, toolset, prompt, sampler, drafters, constraints, resolver, copies, usual, unlearnt, state
+            request=request,
+            params=params,
+            toolset=toolset,
+            prompt=prompt,
+            sampler=sampler,
+            drafters=drafters,
+            constraints=constraints,
+            resolver=resolver,
+            copy_filter=copies,
+            usual=prior.usual if prior else {},
+            prior=processor,
+            has_learnt_tools=self._is_trained and toolset is self._toolset and not (unlearnt or toolset.withheld),
+            unlearnt=unlearnt,
+            prior_state=state,
         )
 
     def history_segment(self, history: Sequence[Turn]) -> Segment:
@@ -152,7 +179,7 @@ class InputProcessor:
 
     def resolver(self, toolset: Toolset, request: Request) -> Resolver:
         sources = Sources.of(request, now_in(request.context, self._facts.now), self._facts.text)
-        return Resolver(toolset.tools, toolset.groundings, sources, self._facts.allowed_values.of)
+        return Resolver(toolset.tools, toolset.groundings, sources, self._facts.allowed_values.of, toolset.schemas)
 
     def _predict(self, offered: OfferedTools, request: Request, shown: Request) -> Prediction:
         if request.made or offered is not self._toolset or self._toolset.withheld:
@@ -180,12 +207,19 @@ class InputProcessor:
         offered = self._toolset if is_whole else OfferedTools(tools=tools, required=toolset.required)
         return self._predict(offered, request, shown)
 
-    def _sampler(self, params: PlanParams, toolset: Toolset, prediction: Prediction, request: Request) -> Sampler:
+    def _sampler(
+        self,
+        params: PlanParams,
+        toolset: Toolset,
+        prediction: Prediction,
+        processor: PriorLogitsProcessor | None,
+        request: Request,
+    ) -> Sampler:
         settings = self._settings
         notation = toolset.renderer.notation
-        if not (prediction.plan_prior and params.prior):
+        if not processor:
             return (TrainedSampler if self._is_trained else Sampler)(sampling=params.sampling)
-        prior = PriorLogitsProcessor(prediction.plan_prior, notation, self._offsets).token_prior
+        prior = processor.token_prior
         if settings.prior_weight is None:
             return Sampler(prior, settings.model_weight, settings.smoothing, params.sampling)
         if prediction.described or prediction.unlearnt:

@@ -42,7 +42,8 @@ def open_planner(
         session = Session(bundle, before.model, context_size)
     else:
         with bundle.reading(manifest.model) as weights:  # MLX reads them only when the session makes an engine
-            session = Session(bundle, opener(manifest.fingerprint.engine, weights, threads), context_size)
+            model = opener(manifest.fingerprint.engine, weights, threads, trained=bool(manifest.training))
+            session = Session(bundle, model, context_size)
     planner = Planner(session, facts, tools=tools, max_tokens=max_tokens, drafters=drafters)
     session.engine.release_thread()
     return planner

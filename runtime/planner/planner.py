@@ -15,6 +15,7 @@ from agentx.runtime.decoding.drafts.states import joined_states
 from agentx.runtime.decoding.loop import Decoded, Stats, decode
 from agentx.runtime.grammar.matcher import Grammar, Vocabulary
 from agentx.runtime.kv_cache.cache import LoadedPrompt
+from agentx.runtime.planner.cascade import prior_plan
 from agentx.runtime.planner.follow_ups import FollowUps
 from agentx.runtime.planner.input_processor import InputProcessor, PreparedRequest
 from agentx.runtime.planner.pins import Pins, pinned_plan
@@ -144,8 +145,10 @@ class Planner:
         return UncheckedPlan.of(resolution, decoded, constraints, len(request.made))
 
     def _generate(self, request: Request, params: PlanParams) -> UncheckedPlan:
-        """Has the model write a plan."""
+        """Has the model write a plan, unless the prior is as sure as the model would be."""
         prepared = self.input_processor.prepare(request, params)
+        if predicted := self._predicted(prepared):
+            return predicted
         decoded = self._decode(prepared, self._load(prepared), prepared.toolset.grammar)
         resolution = prepared.resolve(decoded)
         made = len(request.made)
@@ -159,6 +162,17 @@ class Planner:
             confidence = calibrated(confidence, training.calibration) if is_learnt else confidence / 2
         return UncheckedPlan.of(resolution, replace(decoded, confidence=confidence), prepared.constraints, made)
 
+    def _predicted(self, prepared: PreparedRequest) -> UncheckedPlan | None:
+        training = self.session.bundle.manifest.training
+        cascade = training.cascade if training and prepared.params.cascade else None
+        if not (cascade and (decoded := prior_plan(prepared, cascade.threshold))):
+            return None
+        resolution = prepared.resolve(decoded)
+        is_too_long = decoded.tokens > (prepared.params.max_tokens or self.max_tokens)
+        if is_too_long or resolution.missing or prepared.toolset.checker.diagnose(resolution.calls, 0):
+            return None
+        return UncheckedPlan.of(resolution, replace(decoded, confidence=cascade.confidence), prepared.constraints, 0)
+
     def _load(self, prepared: PreparedRequest) -> LoadedPrompt:
         params = prepared.params
         resume = bool(prepared.request.made)
@@ -167,8 +181,9 @@ class Planner:
     def _decode(self, prepared: PreparedRequest, loaded: LoadedPrompt, grammar: Grammar) -> Decoded:
         params = prepared.params
         notation = prepared.toolset.renderer.notation
-        matcher = grammar.start(len(prepared.request.made), prepared.filters)
-        speculation = self._drafting.start(prepared.sampler.prior, prepared.drafters) if params.draft else None
+        matcher = prepared.matcher(grammar)
+        prior = prepared.prior.draft_prior if prepared.prior else None
+        speculation = self._drafting.start(prior, prepared.drafters) if params.draft else None
         until = (lambda at: notation.last_start(at.text) > 0) if params.single else None
         limit = params.max_tokens or self.max_tokens
         decoded = decode(self.session.engine, loaded, matcher, limit, speculation, prepared.sampler, until)

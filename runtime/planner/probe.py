@@ -21,7 +21,10 @@ def probe(bundle: Bundle, require_kv: bool, threads: int | None) -> None:
     """Raises `RefusedError` unless the bundle loads here, its KV is right for this engine, and it plans."""
     manifest = bundle.manifest
     try:
-        with closing(open_model(manifest.fingerprint.engine, bundle.path(manifest.model), threads)) as model:
+        weights = bundle.path(manifest.model)
+        with closing(
+            open_model(manifest.fingerprint.engine, weights, threads, trained=bool(manifest.training))
+        ) as model:
             session = Session(bundle, model)
             if (gap := kv_gap(session)) is None and require_kv:
                 cause = session.chunks.why_unused

@@ -32,6 +32,7 @@ class PlanParams:
     draft: bool = True
     splice: bool = True
     prior: bool = True
+    cascade: bool = True
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import Final
 
 import msgspec
@@ -19,8 +19,6 @@ from agentx.runtime.kv_cache.chunk_store import BundleChunks, fingerprint
 from agentx.runtime.kv_cache.prefix_cache import PrefixCache
 from agentx.runtime.prompt.renderer import Renderer
 from agentx.runtime.prompt.segments import KVSource, Segment
-
-_PROBE_CONTEXT = 256
 
 
 class Session:
@@ -44,17 +42,15 @@ class Session:
 
         self._adapted: Model | None = None
         self._base: Session | None = None
+        self._chunks: BundleChunks | None = None
         self._check: Callable[[], None] | None = None
         if manifest.adapter:
             with bundle.reading(manifest.adapter) as adapter:
                 self._adapted = model = model.with_adapter(adapter)
-        weights = kv_owner(manifest.model, manifest.adapter)
-        with closing(model.engine(_PROBE_CONTEXT, model.modes[0])) as probe:
-            template = manifest.prompt_format.template
-            running = fingerprint(manifest.fingerprint.engine, weights, model, template, probe.capabilities)
-        self.chunks = BundleChunks(bundle, running)
-        self.curve: Final = costs.fastest(costs.cost_curves(model, weights, static.tokens, self._load_static))
+        speed = manifest.model.digest, manifest.adapter and manifest.adapter.size  # which a further training keeps
+        self.curve: Final = costs.cost_curve(model, speed, static.tokens, self._load_static)
         self.engine = model.engine(context, self.curve.mode)
+        self.chunks = self._chunks_for(self.engine)
         self.cache = KVCache(self.engine, self.chunks, manifest.layout.rotations, capacity=context)
 
     @property
@@ -96,4 +92,14 @@ class Session:
             self._base.engine.watch(check)
 
     def _load_static(self, engine: Engine) -> None:
-        PrefixCache(engine, self.chunks).restore([self.static])
+        PrefixCache(engine, self._chunks_for(engine)).restore([self.static])
+
+    def _chunks_for(self, engine: Engine) -> BundleChunks:
+        """Returns the session's chunk store, which the first engine's layout of KV settles."""
+        if not self._chunks:
+            manifest = self.bundle.manifest
+            weights = kv_owner(manifest.model, manifest.adapter)
+            template = manifest.prompt_format.template
+            running = fingerprint(manifest.fingerprint.engine, weights, self.model, template, engine.capabilities)
+            self._chunks = BundleChunks(self.bundle, running)
+        return self._chunks

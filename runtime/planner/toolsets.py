@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import msgspec
 
@@ -28,6 +29,7 @@ from agentx.runtime.prompt.descriptions import describe_in_full
 from agentx.runtime.prompt.renderer import Renderer
 from agentx.runtime.prompt.synthetic_examples import synthetic_examples
 from agentx.runtime.values.arguments import Path
+from agentx.runtime.values.evidence import ToolSchemas
 from agentx.runtime.values.marks import ByTool, by_tool, marked_tool
 
 _log = logging.getLogger("agentx")
@@ -45,6 +47,10 @@ class Toolset(OfferedTools):
     nulls: Mapping[str, Sequence[str]] = field(default_factory=dict)  # arguments that are null if a plan omits them
     withheld: frozenset[str] = frozenset()  # the learnt tools that are in the grammar, but not offered
     groundings: ByTool = field(default_factory=dict)
+
+    @cached_property
+    def schemas(self) -> ToolSchemas:
+        return ToolSchemas(self.tools)
 
     @property
     def grammar(self) -> Grammar:

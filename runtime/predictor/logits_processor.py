@@ -4,9 +4,10 @@ It renders each likely call as a line of text, and keeps the lines that agree wi
 its probability to the token that comes next in it.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from itertools import accumulate
 from typing import Any, NamedTuple, Protocol
 
@@ -18,8 +19,9 @@ from agentx.runtime.grammar.tokens import END
 from agentx.runtime.predictor.prior.beam import Hypothesis
 from agentx.runtime.predictor.token_prior import NO_PRIOR, TokenPrior
 
-_CACHED_LINES = 1024
+_CACHED_LINES = 2048
 _NEGLIGIBLE = 0.003  # of the probability of all lines that are still possible
+_UNLIKELY = 0.25  # of a line, under which no draft goes on behind it
 _MINOR = 0.1  # of that probability, under which it is not worth predicting the line after
 
 
@@ -51,32 +53,83 @@ class TokenOffsets:
         self._tokenizer = tokenizer
         self.pieces = tokenizer.pieces
         self.newline = tokenizer.text("\n")[0]
-        self.of = lru_cache(_CACHED_LINES)(self._tokenize)
+        self._known: dict[bytes, dict[int, int]] = {}
 
-    def _tokenize(self, text: bytes) -> dict[int, int]:
-        tokens = self._tokenizer.text(text.decode())
+    def of(self, text: bytes) -> dict[int, int]:
+        if (found := self._known.get(text)) is None:
+            found = self._known[text] = self._offsets(self._tokenizer.text(text.decode()))
+        return found
+
+    def prepare(self, lines: Sequence[bytes]) -> None:
+        """Tokenises lines together, which is several times faster. One that shares a token with its newline waits."""
+        if len(self._known) > _CACHED_LINES:
+            self._known.clear()
+        if not (new := [line for line in lines if line not in self._known]):
+            return
+        tokens = self._tokenizer.text(b"\n".join([*new, b""]).decode())
+        places = {offset: at for at, offset in enumerate(self._offsets(tokens))}
+        start = 0
+        for line in new:
+            first, last = places.get(start), places.get(start + len(line))
+            if first is not None and last is not None and tokens[last] == self.newline:
+                self._known[line] = found = self._offsets(tokens[first:last])
+                self._known[line + b"\n"] = found | {len(line): self.newline}
+            start += len(line) + 1
+
+    def _offsets(self, tokens: Sequence[int]) -> dict[int, int]:
         return dict(zip(accumulate((len(self.pieces[token]) for token in tokens), initial=0), tokens, strict=False))
 
 
 class PriorLogitsProcessor:
     """Serves one request. In its methods, `done` is the text of the plan's finished lines."""
 
-    def __init__(self, prior: PlanPrior, notation: Notation, offsets: TokenOffsets) -> None:
+    def __init__(self, prior: PlanPrior, notation: Notation, offsets: TokenOffsets, most_calls: int) -> None:
+        """`most_calls` is the length of the longest plan for any similar request, or 0 if that is not known."""
+        self._most_calls = most_calls
         self._prior = prior
         self._notation = notation
         self._offsets = offsets
         # Drafting and verifying ask about the same positions, and many positions share a line.
-        self._distribution = cache(self._compute_distribution)
+        self._distributions: dict[bytes, TokenPrior] = {}
         self._names = cache(self._list_names)
         self._calls = cache(self._list_calls)
         self._state = cache(self._parse_state)
         self._next_tools = cache(lambda done: prior.next_tools(self._state(done)))
 
     def token_prior(self, output: Sequence[int]) -> TokenPrior:
-        return self._distribution(b"".join(map(self._offsets.pieces.__getitem__, output)))
+        return self._distribution(output, is_draft=False)
 
-    def _compute_distribution(self, text: bytes) -> TokenPrior:
+    def draft_prior(self, output: Sequence[int]) -> TokenPrior:
+        """Is like `token_prior`, but takes the plan to end behind an unlikely line, and where all similar ones do."""
+        return self._distribution(output, is_draft=True)
+
+    def likeliest_plan(self, least: float) -> tuple[str, float] | None:
+        """Returns the text and the probability of a plan with calls, if one has `least`, which is over a half."""
+        done = b""
+        prob = 1.0
+        while names := self._names(done):
+            name, label = max(names, key=lambda each: each[0].prob)
+            if label is None or prob * name.prob < least:
+                break
+            line = max(self._calls(done, label, name.prob), key=lambda each: each.prob)
+            if (
+                not line.whole
+                or (prob := prob * line.prob) < least
+                or (ending := self._ending(done + line.text)) is None
+            ):
+                break
+            if prob * ending >= least:
+                return (done + line.text).decode(), prob * ending
+            if (prob := prob * (1 - ending)) < least:
+                break
+            done += line.text + b"\n"
+        return None
+
+    def _distribution(self, output: Sequence[int], *, is_draft: bool) -> TokenPrior:
         offsets = self._offsets
+        text = b"".join(map(offsets.pieces.__getitem__, output))
+        if known := self._distributions.get(text):
+            return known
         cut = self._notation.last_start(text)
         written = text[cut:]
         lines = list(self._possible_lines(done := text[:cut], written))
@@ -85,6 +138,16 @@ class PriorLogitsProcessor:
         total = sum(line.prob for line in lines)
         shares: defaultdict[int, float] = defaultdict(float)
         unsure = 0.0
+        is_exact = True
+        is_last = done.count(b"\n") == (self._most_calls - 1) * self._notation.syntax.lines
+        unlikely = (math.inf if is_last else _UNLIKELY) if is_draft else 0.0
+
+        def ending_after(line: bytes, prob: float) -> float | None:
+            nonlocal is_exact
+            is_exact = is_exact and not _MINOR * total <= prob < unlikely
+            return self._ending(line) if prob >= max(_MINOR * total, unlikely) else None
+
+        offsets.prepare([line.text for line in lines])
         for line in lines:
             # The next token may depend on whether this is the plan's last line, since a tokenizer may join a line's
             # last characters with the newline.
@@ -94,13 +157,15 @@ class PriorLogitsProcessor:
             if last is None or going_on is None:
                 unsure += line.prob
             else:
-                ending = None if last == going_on or line.prob < _MINOR * total else self._ending(done + line.text)
+                ending = None if last == going_on else ending_after(done + line.text, line.prob)
                 shares[last] += line.prob * (1.0 if ending is None else ending)
                 shares[going_on] += line.prob * (0.0 if ending is None else 1 - ending)
-        ending = self._ending(text) if written and unsure >= _MINOR * total else None
-        if not total and ending is None:
-            return NO_PRIOR
-        return TokenPrior({token: share / total for token, share in shares.items() if share}, offsets.newline, ending)
+        ending = ending_after(text, unsure) if written else None
+        kept = {token: share / total for token, share in shares.items() if share}
+        found = TokenPrior(kept, offsets.newline, ending) if total or ending is not None else NO_PRIOR
+        if is_exact:
+            self._distributions[text] = found
+        return found
 
     def _possible_lines(self, done: bytes, written: bytes) -> Iterator[_Line]:
         """Yields the lines that agree with `written`. A tool's arguments are predicted only once its name is there."""

@@ -31,6 +31,7 @@ class Prediction:
     described: Sequence[str] = ()  # the new or changed tools that the prompt should describe, the likeliest last
     unlearnt: Sequence[str] = ()  # likewise, the bundle's own tools that its trained model has not learnt
     state: PlanState | None = None  # of the trained prior, before any call
+    most_calls: int = 0  # in the plans of the nearest examples, where there is a trained prior
 
 
 class Predictors:
@@ -60,8 +61,10 @@ class Predictors:
             selection = Selection(selection.vector, zero_shot.probs)
         similarity = self.examples.similarity(selection)
         if self.prior:
-            trained = TrainedPrior(self.prior, shown.text, selection.probs, self.examples.neighbours(similarity))
-            return Prediction(selection, similarity, trained, state=trained.start)
+            neighbours = self.examples.neighbours(similarity)
+            trained = TrainedPrior(self.prior, shown.text, selection.probs, neighbours)
+            most_calls = max((len(steps) for steps, _ in neighbours), default=0)
+            return Prediction(selection, similarity, trained, state=trained.start, most_calls=most_calls)
         return Prediction(selection, similarity, plan_prior)
 
     def predict_for(self, offered: OfferedTools, request: Request, shown: Request, tokenizer: Tokenizer) -> Prediction:

@@ -17,6 +17,14 @@ _BEFORE_TIME = (["at"], ["um"], ["@"])
 Values = Sequence[tuple[Path, Json]]  # all the single values of a call, as the model wrote them
 
 
+class ToolSchemas:
+    """These say what each tool's arguments take. The requests for one set of tools share them."""
+
+    def __init__(self, tools: Mapping[str, Tool]) -> None:
+        self.values = cache(lambda name: value_schemas(tools[name]))
+        self.asked = cache(lambda name: asked_keys(tools[name]))
+
+
 class Evidence:
     """It serves one request, and leaves alone the arguments for which the device has `listed` values."""
 
@@ -26,13 +34,15 @@ class Evidence:
         groundings: ByTool,
         sources: Sources,
         listed: Callable[[str, str], object] = lambda *_: None,
+        schemas: ToolSchemas | None = None,
     ) -> None:
+        schemas = schemas or ToolSchemas(tools)
         self.listed = listed
         self.sources = sources
         self.tools = tools
         self.groundings = groundings
-        self.schemas = cache(lambda name: value_schemas(tools[name]))
-        self.asked = cache(lambda name: asked_keys(tools[name]))
+        self.schemas = schemas.values
+        self.asked = schemas.asked
         self.candidates = cache(lambda grounding: candidates(grounding, self.schema(grounding), sources))
 
     def grounding(self, tool: str, path: Path) -> Grounding | None:

@@ -69,7 +69,7 @@ def test_kv_that_was_damaged_before_the_start_is_named(copy):
 
 
 def test_a_model_that_is_written_while_it_loads_is_refused(copy):
-    def open_and_cut(engine, path, threads):
+    def open_and_cut(engine, path, threads, trained):
         model = open_model(engine, path, threads)
         os.truncate(path, 100)
         return model

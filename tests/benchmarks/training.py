@@ -24,7 +24,7 @@ from transformers import AutoModelForCausalLM
 
 from agentx.artifacts.progress import Progress
 from agentx.compiler.config.recipe import Recipe
-from agentx.compiler.models.adapters import adaptable_modules
+from agentx.compiler.models.adapters import adapted_modules
 from agentx.compiler.pipeline.adapter.training import schedule_for
 from agentx.compiler.pipeline.formatting import format_prompt
 from agentx.compiler.pipeline.inputs import hold_back, read_inputs
@@ -75,7 +75,7 @@ def main():
     prompts = format_prompt(inputs)  # which owns the tokenizer that the schedule uses
     schedule = schedule_for(inputs.job, inputs.corpus.kept, prompts)
     static = schedule.samples.static
-    modules = adaptable_modules(source.engine, source.files)
+    modules = adapted_modules(source.engine, source.files)
     trainer = open_trainer(source.files, source.converted(Progress()), modules, given.threads)
     plain = PlainLoop(source.files.folder, modules)
     totals = {"agentx": Counter(), "plain peft": Counter()}

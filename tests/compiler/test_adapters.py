@@ -92,6 +92,17 @@ def test_an_adapter_reads_back_and_is_always_the_same_bytes(kin, tmp_path):
             assert read.dtype == np.float32 and gap(read, written) < 0.01
 
 
+def test_a_quantised_adapter_has_about_half_the_size_and_the_same_effect(model, checkpoint, tmp_path):
+    source = Checkpoint(checkpoint)
+    found = []
+    for quantised in (False, True):
+        path = tmp_path / str(quantised)
+        write_adapter("llama.cpp", source, adapters.factors("llama.cpp", source), path, quantised=quantised)
+        with closing(model.with_adapter(path)) as adapted:
+            found.append((path.stat().st_size, logits(adapted)))
+    assert found[1][0] < 0.6 * found[0][0] and gap(found[1][1], found[0][1]) < 0.05
+
+
 def test_the_network_has_the_rounded_weights(engine, checkpoint, adapter, capfd):
     source = Checkpoint(checkpoint)
     path = converted(checkpoint, engine, "q4_0")

@@ -125,3 +125,34 @@ def test_a_running_server_gets_warms_prompt_and_keeps_its_tool_list(bench, modes
 def test_a_servers_program_is_started_with_the_fastest_of_its_settings(bench, modes):
     result = bench("--rows", "warm", "--against", SERVER, "--limit", 1, **modes)
     assert "--flash-attn" in result["modes"]["peer"] and result["rows"]["peer"]["output_tokens"] > 0
+
+
+def test_a_trained_bundle_has_the_rows_of_its_own_techniques(bench, trained):
+    result = bench("--rows", "agentx,shares", bundle=trained)
+    assert {"no-cascade", "all-logits"} < set(result["rows"]) and "no-splice" not in result["rows"]
+    assert result["changed"]["all-logits"] == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--rows", "tuned"], "needs --against with the program"),
+        (["--rows", "tuned", "--against", "http://127.0.0.1:1"], "needs --against with the program"),
+        (["--rows", "tuned", "--against", "false"], "needs a trained bundle"),
+        (["--no-warm"], "--no-warm needs --against"),
+    ],
+)
+def test_a_row_without_what_it_needs_is_refused(bench, options, cause):
+    assert cause in bench(*options).err
+
+
+@needs_server
+def test_the_tuned_server_reads_no_tools_and_has_learnt_the_traces(bench, trained, home, pupil):
+    options = ["--rows", "agentx,tuned", "--against", SERVER, "--model", pupil, "--no-warm", "--limit", 12]
+    result = bench(*options, bundle=trained, traces=home["traces"][0])
+    assert isinstance(result, dict), result.err
+    rows = result["rows"]
+    assert set(rows) == {"agentx", "peer", "tuned"} and rows["peer"]["speedup"] == 1
+    assert (
+        result["modes"]["tuned"].startswith(("q4_0", "q8_0")) and rows["tuned"]["accuracy"] > rows["peer"]["accuracy"]
+    )

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gguf
 import pytest
 
 import workloads
@@ -38,6 +39,9 @@ def test_the_default_model_learns_a_small_set_well_enough_to_plan_new_requests_w
         pytest.skip("needs SmolLM2-135M from the hub")
     assert ran.returncode == 0, ran.stderr
     planner = open_planner(tmp_path / "out", threads=1)
+    bundle = planner.session.bundle
+    changed = {each.name.split(".")[2] for each in gguf.GGUFReader(bundle.path(bundle.manifest.adapter)).tensors}
+    assert changed == {"attn_v", "attn_output", "ffn_down"}
     plans = [planner.plan(each.to_request(), PlanParams(prior=False)) for each in UNSEEN]
     wrong = [plan for plan, each in zip(plans, UNSEEN, strict=True) if tuple(plan.calls) != each.calls]
     assert len(wrong) <= 2, wrong

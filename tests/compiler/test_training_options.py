@@ -115,7 +115,7 @@ def test_check_estimates_what_a_trained_build_then_gives(checked, home, pupil, t
     training = guess["training"]
     assert training["tokens"] == pytest.approx(manifest.training.tokens, rel=0.02)
     assert training["adapter_bytes"] == pytest.approx(manifest.adapter.size, rel=0.05)
-    assert guess["kv_bytes"] == pytest.approx(manifest.kv_bytes, rel=0.05)
+    assert guess["kv_bytes"] == pytest.approx(manifest.kv_bytes, abs=1024)  # a chunk's header
     assert guess["memory_bytes"] == pytest.approx(memory_for(manifest), rel=0.01)
     assert guess["bundle_bytes"] >= manifest.size and guess["static_tokens"] == manifest.layout.prefixes[0].tokens
     assert guess["build_seconds"] >= training["seconds"] and training["build_memory_bytes"] > 100_000_000

@@ -150,6 +150,6 @@ def test_after_a_whole_call_the_prior_decides_on_more_arguments_and_the_model_he
 def test_the_cost_curve_is_measured_once(model, tmp_path, monkeypatch):
     monkeypatch.setenv("AGENTX_CACHE", str(tmp_path))
     filled = []
-    first = costs.cost_curves(model, "weights", 0, filled.append)
-    assert costs.cost_curves(model, "weights", 0, filled.append) == first
-    assert [curve.mode for curve in first] == list(model.modes) and len(filled) == len(first)
+    first = costs.cost_curve(model, "weights", 0, filled.append)
+    assert costs.cost_curve(model, "weights", 0, filled.append) == first
+    assert first.mode in model.modes and len(filled) == len(model.modes)

@@ -44,7 +44,7 @@ def answer(session):
 
 def logits(engine):
     engine.truncate(0)
-    return engine.feed(TOKENS, [2]).copy()
+    return np.array(engine.feed(TOKENS, [2]))
 
 
 def differ(first, second):

@@ -16,6 +16,7 @@ from agentx.artifacts.records import Request, Trace
 from agentx.artifacts.references import dependencies
 from agentx.compiler.data.corpus import bare
 from agentx.compiler.data.small_talk import is_small_talk
+from agentx.compiler.eval.bench.gbnf import to_gbnf
 from agentx.compiler.eval.evaluate import attempt
 from agentx.compiler.kv_cache.limits import plan_limit
 from agentx.compiler.prompt.template import read_template
@@ -33,6 +34,7 @@ from agentx.runtime.prompt.renderer import Renderer
 _TASK = "Reply to each request with the tool calls that carry it out, one a line, or with none if no tool fits."
 _THRESHOLD = 0.1  # as accurate as any from 0.02 to 0.7, on traces held out of the training files
 _TRIALS = 4
+_SERVER_TRIALS = 8
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,9 @@ class Baseline:
         manifest = session.bundle.manifest
         self.source = other or BaselineModel(manifest.model_name, session.bundle.path(manifest.model), session.model)
         self.model = model = self.source.model
+        self.file = self.source.file
+        self.tokenizer = model.tokenizer
+        self.threads = model.threads
         self.vocabulary = Vocabulary(model.tokenizer, model.facts.stops) if other else session.vocabulary
         tools = session.bundle.tools
         aliases = exact_aliases(tools)
@@ -63,12 +68,12 @@ class Baseline:
         self._examples = planner.predictors.examples
         examples = [self._examples[index] for index in range(len(self._examples))]
         self._traced = [index for index, example in enumerate(examples) if not is_small_talk(example)]
-        self.has_references = any(any(dependencies(example.calls)) for example in examples)
+        self._has_references = any(any(dependencies(example.calls)) for example in examples)
         self._knows_empty = any(not examples[index].calls for index in self._traced)
         longest = max((len(self.renderer.plan(each)) for each in examples), default=0)
         static = len(self.renderer.static)
-        self._context = min(session.engine.capabilities.context + static, model.facts.context)
-        self.max_tokens = min(plan_limit(longest), max(1, (self._context - static) // 2))
+        self.context = min(session.engine.capabilities.context + static, model.facts.context)
+        self.max_tokens = min(plan_limit(longest), max(1, (self.context - static) // 2))
         self.mode, self.engine = self._fastest_engine()
 
     def reset(self) -> None:
@@ -91,7 +96,7 @@ class Baseline:
         nearest = np.argsort(-self._examples.similarity(selection)[self._traced], kind="stable")[skip : skip + examples]
         shown = [self._example(self._traced[index]) for index in reversed(nearest)]
         question = renderer.request(request)
-        room = self._context - len(renderer.static) - len(question)
+        room = self.context - len(renderer.static) - len(question)
         if room <= 0:
             raise PlanError("the prompt is too long for the context")
         while shown and len(renderer.examples(shown)) > room - self.max_tokens:
@@ -101,13 +106,18 @@ class Baseline:
         nothing = CALLS.nothing if len(fragments) < len(labels) else None
         return renderer.static + renderer.examples(shown) + question, plan_rules(fragments, nothing)
 
+    def completion(self, request: Request, skip: int = 0) -> tuple[list[int], str]:
+        """Returns the prompt and the grammar for a llama-server."""
+        prompt, rules = self.prompt(request, skip=skip)
+        return prompt, to_gbnf(rules, self._has_references)
+
     def finish(self, request: Request, decoded: Decoded, began: float) -> Plan:
         calls = self.renderer.parse(decoded.text, request)
         if fault := self._planner.toolsets.own.checker.fault(calls):
             raise PlanError(f"the model's plan breaks a schema: {fault}")
         return Plan.of(request, list(calls), decoded, self.vocabulary, began)
 
-    def trials(self, count: int) -> list[Trace]:
+    def trials(self, count: int = _SERVER_TRIALS) -> list[Trace]:
         """Returns some of the bundle's own examples, to choose settings with."""
         return list(map(self._example, self._traced[:: len(self._traced) // count + 1]))
 
@@ -117,7 +127,7 @@ class Baseline:
 
     def _fastest_engine(self) -> tuple[str, Engine]:
         model = self.model
-        engines = {mode: model.engine(self._context, mode) for mode in model.modes}
+        engines = {mode: model.engine(self.context, mode) for mode in model.modes}
         seconds = dict.fromkeys(engines, 0.0)
         for trace in self.trials(_TRIALS):
             for mode in engines:

@@ -1,4 +1,4 @@
-"""The peer is a real llama-server, given the warm row's prompt and grammar."""
+"""A peer is a real llama-server. It gets the warm row's model, prompt and grammar, or those of the row tuned."""
 
 import http.client
 import shutil
@@ -11,25 +11,25 @@ import urllib.request
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Literal, TypeVar
+from pathlib import Path
+from typing import Literal, Protocol, TypeVar
 
 import msgspec
 
 from agentx.artifacts.errors import InputError, PlanError
 from agentx.artifacts.progress import Progress
-from agentx.artifacts.records import Request
-from agentx.compiler.eval.bench.baseline import Baseline
-from agentx.compiler.eval.bench.gbnf import to_gbnf
+from agentx.artifacts.records import Request, Trace
 from agentx.compiler.eval.bench.stopwatch import Stopwatch
 from agentx.compiler.eval.evaluate import attempt
 from agentx.runtime.decoding.loop import Decoded
+from agentx.runtime.engines.base import Tokenizer
 from agentx.runtime.kv_cache.cache import LoadedPrompt
 from agentx.runtime.planner.planner import Plan
+from agentx.runtime.prompt.renderer import Renderer
 
 _ATTENTION = (["--flash-attn", "off"], ["--flash-attn", "on"])
 # Its default n-grams are longer than most plans.
 _SPECULATION = ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", "3", "--spec-ngram-simple-size-m", "7"]
-_TRIALS = 8
 _START_SECONDS = 300
 _REPLY_SECONDS = 900
 _MAX_REPLY_BYTES = 16_000_000
@@ -37,6 +37,25 @@ _SAMPLE = 'Dim "Zoë\'s lamp" to 35.5% (set_level)'
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # a proxy's time is not the server's
 
 _Reply = TypeVar("_Reply")
+
+
+class Client(Protocol):
+    """A client knows what to serve, what to send for a request, and how to read the reply."""
+
+    file: Path  # of the model
+    threads: int
+    context: int
+    max_tokens: int
+    tokenizer: Tokenizer
+    renderer: Renderer
+
+    def completion(self, request: Request, skip: int = 0) -> tuple[list[int], str]:
+        """Returns the prompt, without so many of the nearest examples, and a GBNF grammar or nothing."""
+
+    def finish(self, request: Request, decoded: Decoded, began: float) -> Plan: ...
+
+    def trials(self) -> list[Trace]:
+        """Returns some of the bundle's own traces, to choose settings with."""
 
 
 class _Tokens(msgspec.Struct):
@@ -58,28 +77,24 @@ class _Completion(msgspec.Struct):
 
 
 class Peer:
-    def __init__(self, url: str, settings: str, baseline: Baseline, stopwatch: Stopwatch) -> None:
+    def __init__(self, url: str, settings: str, client: Client, stopwatch: Stopwatch) -> None:
         self._url = url.rstrip("/").removesuffix("/v1")
         self.settings = settings
-        self._baseline = baseline
+        self._client = client
         self._stopwatch = stopwatch
         theirs = self._post("tokenize", {"content": _SAMPLE}, _Tokens).tokens
-        if theirs[-4:] != baseline.model.tokenizer.text(_SAMPLE)[-4:]:
-            advice = f"Start it with --model {baseline.source.file}"
+        if theirs[-4:] != client.tokenizer.text(_SAMPLE)[-4:]:
+            advice = f"Start it with --model {client.file}"
             raise InputError(f"{url}: the server has another model than the baseline. {advice}")
         # With a grammar, since some servers fail a reply that ends in half a character.
-        job = {"prompt": baseline.renderer.static, "n_predict": 1, "grammar": 'root ::= "a"'}
+        job = {"prompt": client.renderer.static, "n_predict": 1, "grammar": 'root ::= "a"'}
         self._post("completion", job, _Completion)
 
     def plan(self, request: Request, skip: int = 0) -> Plan:
-        baseline = self._baseline
+        client = self._client
         began = time.perf_counter()
-        prompt, rules = baseline.prompt(request, skip=skip)
-        job = {
-            "prompt": prompt,
-            "grammar": to_gbnf(rules, baseline.has_references),
-            "n_predict": baseline.max_tokens + 1,
-        }
+        prompt, grammar = client.completion(request, skip)
+        job = {"prompt": prompt, "grammar": grammar, "n_predict": client.max_tokens + 1}
         asked = time.perf_counter()
         reply = self._post("completion", job | {"cache_prompt": True, "temperature": 0, "top_k": 1}, _Completion)
         timings = reply.timings
@@ -89,7 +104,7 @@ class Peer:
         steps = timings.predicted_n - timings.draft_n_accepted
         loaded = LoadedPrompt(prompt, len(prompt) - timings.prompt_n)
         decoded = Decoded(loaded, reply.content, timings.predicted_n, steps, asked + timings.prompt_ms / 1000)
-        return baseline.finish(request, decoded, began)
+        return client.finish(request, decoded, began)
 
     def _post(self, route: str, body: object, kind: type[_Reply]) -> _Reply:
         url = f"{self._url}/{route}"
@@ -104,26 +119,24 @@ class Peer:
 
 
 def check_peer(against: str) -> None:
-    if not _is_url(against) and not shutil.which(against):
+    if not is_url(against) and not shutil.which(against):
         raise InputError(f'--against takes the http URL of a llama-server, or that program; "{against}" is neither')
 
 
 @contextmanager
-def open_peer(against: str, baseline: Baseline, stopwatch: Stopwatch, progress: Progress) -> Iterator[Peer]:
+def open_peer(against: str, client: Client, stopwatch: Stopwatch, progress: Progress) -> Iterator[Peer]:
     """A URL's server is taken as it is. A program is started with each setting in turn, and then with the fastest."""
-    if _is_url(against):
-        yield Peer(against, "as it was started", baseline, stopwatch)
+    if is_url(against):
+        yield Peer(against, "as it was started", client, stopwatch)
         return
-    command = [against, "--model", str(baseline.source.file)]
-    command += ["--ctx-size", str(baseline.engine.capabilities.context), "--threads", str(baseline.model.threads)]
-    command += ["--parallel", "1", "--cache-ram", "0"]  # which would copy the KV aside between requests
+    command = server_command(against, client)
     seconds: dict[tuple[str, ...], float] = {}
 
     def try_out(settings: Sequence[str]) -> None:
         with serve([*command, *settings]) as url:
             # A trial is its own nearest example, and with its plan in the prompt, speculation would seem to pay.
-            plan = partial(Peer(url, "", baseline, stopwatch).plan, skip=1)
-            seconds[tuple(settings)] = sum(attempt(plan, trace).seconds for trace in baseline.trials(_TRIALS))
+            plan = partial(Peer(url, "", client, stopwatch).plan, skip=1)
+            seconds[tuple(settings)] = sum(attempt(plan, trace).seconds for trace in client.trials())
 
     with progress.stage("Finding the server's best settings"):
         for settings in _ATTENTION:
@@ -132,10 +145,16 @@ def open_peer(against: str, baseline: Baseline, stopwatch: Stopwatch, progress: 
             try_out([*min(seconds, key=seconds.__getitem__), *_SPECULATION])
     best = min(seconds, key=seconds.__getitem__)
     with serve([*command, *best]) as url:
-        yield Peer(url, " ".join(best), baseline, stopwatch)
+        yield Peer(url, " ".join(best), client, stopwatch)
 
 
-def _is_url(against: str) -> bool:
+def server_command(program: str, client: Client) -> list[str]:
+    command = [program, "--model", str(client.file), "--ctx-size", str(client.context)]
+    command += ["--threads", str(client.threads), "--parallel", "1"]
+    return [*command, "--cache-ram", "0"]  # which would copy the KV aside between requests
+
+
+def is_url(against: str) -> bool:
     return against.startswith(("http://", "https://"))
 
 
@@ -158,7 +177,7 @@ def serve(command: Sequence[str]) -> Iterator[str]:
                     log.seek(0)
                     ending = log.read()[-300:].decode(errors="replace").strip()
                     raise InputError(f"{command[0]}: did not start serving. Its last words: {ending or 'none'}")
-                time.sleep(0.05)
+                time.sleep(0.01)
             yield url
         finally:
             server.kill()

@@ -11,7 +11,9 @@ COLUMNS = ("", "accuracy", "mean s", "p50", "p95", "worst", "speed", "tokens a s
 _DETAILS = ("", "prefill s", "decode s", "outside the engine", "prefilled tokens", "plan tokens", "steps", "worst/warm")
 _COLOURS = {"prefill": "#3f6fb5", "decode": "#e08a2e", "floor": "#8a9099"}
 _LEGEND = {"prefill": "reading the prompt", "decode": "writing the plan", "floor": "both in one batch"}
-_WIDTH, _LEFT, _BAR, _TOP, _STEP = 760, 120, 400, 62, 28
+_LABELS = {"peer": "llama-server, the usual way", "tuned": "llama-server, fine-tuned"}
+_MAX_LABEL = 24
+_WIDTH, _LEFT, _BAR, _TOP, _STEP = 780, 195, 380, 62, 28
 _STYLE = (
     "body{font:15px/1.5 system-ui,sans-serif;max-width:60em;margin:2em auto;padding:0 1em;color:#1f2328}"
     "table{border-collapse:collapse;margin:1em 0}td,th{padding:.2em .7em;text-align:right;border-bottom:1px solid #ddd}"
@@ -31,7 +33,7 @@ def cells(name: str, row: Row) -> list[str]:
     return [
         name,
         _number(row.accuracy, ".3f"),
-        *(f"{seconds:.2f}" for seconds in (row.mean, row.p50, row.p95, row.worst)),
+        *(f"{seconds:.3f}" for seconds in (row.mean, row.p50, row.p95, row.worst)),
         f"{row.speedup:.2f}x",
         _number(row.tokens_a_step, ".1f"),
         *(_number(number, "d") for number in (row.won, row.lost, row.errors)),
@@ -53,9 +55,9 @@ def chart(result: Benchmark) -> str:
             parts.append(_box(left, top, share * row.mean * scale, 20, part))
             left += share * row.mean * scale
         right = "" if row.accuracy is None else f"{row.accuracy:.0%} right"
-        facts = [f"{row.mean:.2f} s", f"{row.speedup:.1f}\u00d7", right]
-        label = name if name != "peer" else "mlx-lm" if result.modes[name] == "mlx-lm" else "llama-server"
-        parts.append(_text(_LEFT - 8, top + 15, label[-16:], f'text-anchor="end" {weight}'))
+        facts = [f"{row.mean:.3f} s", f"{row.speedup:.1f}\u00d7", right]
+        label = "mlx-lm" if result.modes.get(name) == "mlx-lm" else _LABELS.get(name, name[-_MAX_LABEL:])
+        parts.append(_text(_LEFT - 8, top + 15, label, f'text-anchor="end" {weight}'))
         parts.append(_text(left + 8, top + 15, " \u00b7 ".join(filter(None, facts)), weight))
     height = _TOP + len(result.rows) * _STEP + 6
     if result.baseline != result.model:
@@ -86,7 +88,8 @@ def _page(result: Benchmark) -> str:
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<title>agentx bench</title>\n'
         f"<style>{_STYLE}</style>\n<h1>Where the time goes</h1>\n{chart(result)}"
         f"{_table([COLUMNS, *(cells(name, row) for name, row in result.rows.items())])}"
-        "<p>Speed, won and lost are against warm. The split below is over the requests that got a plan.</p>\n"
+        f"<p>Speed, won and lost are against {'warm' if 'warm' in result.rows else 'peer'}. "
+        "The split below is over the requests that got a plan.</p>\n"
         f"{_table([_DETAILS, *split])}<p>{'<br>'.join(map(escape, facts))}</p>\n</html>\n"
     )
 

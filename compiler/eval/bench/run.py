@@ -1,6 +1,5 @@
 """This sets up the rows of a benchmark, and interleaves them request by request."""
 
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -13,22 +12,25 @@ from agentx.artifacts.errors import InputError, PlanError
 from agentx.artifacts.progress import Progress
 from agentx.artifacts.records import Trace
 from agentx.compiler.eval.bench.baseline import Baseline, BaselineModel
-from agentx.compiler.eval.bench.peer import open_peer
+from agentx.compiler.eval.bench.peer import is_url, open_peer
 from agentx.compiler.eval.bench.results import Benchmark, summarise
 from agentx.compiler.eval.bench.stopwatch import Stopwatch
+from agentx.compiler.eval.bench.tuned import Tuned
 from agentx.compiler.eval.evaluate import Outcome, attempt
-from agentx.compiler.models import locate
+from agentx.compiler.models import locate, open_text_model
 from agentx.runtime.decoding.drafts.drafting import DEFAULT_DRAFTERS
-from agentx.runtime.engines import MLX
+from agentx.runtime.engines import LLAMA, MLX
 from agentx.runtime.planner.loading import open_planner
 from agentx.runtime.planner.planner import Planner
 from agentx.runtime.planner.requests import PlanParams
 from agentx.runtime.planner.session import Session
 
-_log = logging.getLogger("agentx")
 ROWS = ("warm", "warm-1", "cold", "cache", "drafts", "agentx", "floor")
 # Each is agentx with one technique taken out, or with ExSpec's drafter in place of all others.
-SHARES = ("no-splice", "no-prior", "no-suffix", "no-copy", "no-hidden", "no-tree", "exspec")
+SHARES = ("no-splice", "no-prior", "no-suffix", "no-copy", "no-hidden", "no-tree", "exspec", "no-cascade", "all-logits")
+TUNED = "tuned"
+_ONLY_TRAINED = {"no-cascade", "all-logits"}
+_ONLY_UNTRAINED = {"no-splice"}
 _SAME_PLANS = {"cache", "drafts", *SHARES} - {"no-prior"}
 
 
@@ -39,11 +41,17 @@ class _Way:
     prepare: Callable[[Trace], None] | None = None
 
 
-def choose_rows(names: str | None) -> list[str]:
+def choose_rows(names: str | None, against: str | None = None, *, warm: bool = True) -> list[str]:
     wanted = [name.strip() for name in names.split(",")] if names else ROWS
-    if unknown := [name for name in wanted if name not in (*ROWS, *SHARES, "shares")]:
-        raise InputError(f'--rows has no row "{unknown[0]}"; there are {", ".join(ROWS + SHARES)}, and shares')
-    return [name for name in ROWS + SHARES if name in ("warm", *wanted) or ("shares" in wanted and name in SHARES)]
+    every = (*ROWS, TUNED, *SHARES)
+    if unknown := [name for name in wanted if name not in (*every, "shares")]:
+        raise InputError(f'--rows has no row "{unknown[0]}"; there are {", ".join(every)}, and shares')
+    if TUNED in wanted and (not against or is_url(against)):
+        raise InputError(f"the row {TUNED} needs --against with the program llama-server, which it starts itself")
+    if not (warm or against):
+        raise InputError("--no-warm needs --against, since speed is then counted against that server")
+    chosen = {*wanted, *(SHARES if "shares" in wanted else ())} - {"warm"}
+    return [name for name in every if name in chosen or (warm and name == "warm")]
 
 
 def bench(
@@ -55,6 +63,7 @@ def bench(
     against: str | None = None,
     also: Sequence[Path] = (),
     baseline_model: str | None = None,
+    model: str | None = None,
 ) -> Benchmark:
     """`against` is a llama-server's URL or program. On MLX, the peer is mlx-lm. `also` are further bundles."""
     stopwatch = Stopwatch()
@@ -65,25 +74,34 @@ def bench(
     is_mlx = manifest.fingerprint.engine == MLX
     if against and is_mlx:
         raise InputError("--against is for a llama-server, which cannot load a model for MLX. The peer here is mlx-lm")
-    if manifest.training and "no-splice" in rows:
-        _log.info("A trained bundle splices no examples, so it has no row no-splice")
-        rows = [name for name in rows if name != "no-splice"]
+    rows = [name for name in rows if name not in (_ONLY_UNTRAINED if manifest.training else _ONLY_TRAINED)]
     with ExitStack() as stack:
+        tuned = Tuned(planner, model, progress) if TUNED in rows else None
         named = None
         if baseline_model:
             named = _open_baseline(baseline_model, manifest.fingerprint.engine, threads, stopwatch, progress)
+        elif manifest.training and not is_mlx:
+            named = _open_whole(session, stopwatch)
+        if named:
             stack.callback(named.model.close)
         with progress.stage("Warming up"):
             for each in (session, *others.values()):
                 for blob in each.bundle.manifest.blobs.values():
                     each.bundle.path(blob)  # a digest is checked on first use, which is no part of a request
             baseline = Baseline(planner, named)
-        ways = {name: _way(name, session, baseline) for name in rows}
+        ways = {name: _way(name, session, baseline) for name in rows if name not in (TUNED, "all-logits")}
+        if "all-logits" in rows:
+            stack.callback((whole := _open_whole(session, stopwatch).model).close)
+            ways["all-logits"] = _way("all-logits", Session(session.bundle, whole), baseline)
         modes = {"warm": baseline.mode, "agentx": session.curve.mode}
         if against:
             peer = stack.enter_context(open_peer(against, baseline, stopwatch, progress))
             ways["peer"] = _Way(partial(attempt, peer.plan))
             modes["peer"] = peer.settings
+            if tuned:
+                second = stack.enter_context(open_peer(against, tuned, stopwatch, progress))
+                ways[TUNED] = _Way(partial(attempt, second.plan))
+                modes[TUNED] = f"{open_text_model(LLAMA, tuned.file).facts.quantisation}, {second.settings}"
         elif is_mlx:
             from agentx.compiler.eval.bench.mlx_peer import MlxPeer
 
@@ -93,7 +111,8 @@ def bench(
             modes["peer"] = "mlx-lm"
         ways |= {name: _way("agentx", other, baseline) for name, other in others.items()}
         outcomes, in_engine = _interleave(ways, traces, stopwatch, progress)
-    table = {name: summarise(outcomes[name], in_engine[name], outcomes["warm"], name != "floor") for name in ways}
+    usual_way = outcomes["warm" if "warm" in rows else "peer"]
+    table = {name: summarise(outcomes[name], in_engine[name], usual_way, name != "floor") for name in ways}
     plans = {name: [outcome.plan and outcome.plan.calls for outcome in found] for name, found in outcomes.items()}
     changed = {
         name: sum(map(ne, plans[name], plans["agentx"])) for name in rows if name in _SAME_PLANS and "agentx" in rows
@@ -110,6 +129,14 @@ def _open_baseline(
     source = locate(name, None, progress, engine=engine)
     file = source.converted(progress)
     return BaselineModel(source.name, file, stopwatch.open_model(source.engine, file, threads))
+
+
+def _open_whole(session: Session, stopwatch: Stopwatch) -> BaselineModel:
+    """Opens a trained bundle's base weights again, so that they give all logits, as they do for any other program."""
+    manifest = session.bundle.manifest
+    file = session.bundle.path(manifest.model)
+    model = stopwatch.open_model(manifest.fingerprint.engine, file, session.model.threads)
+    return BaselineModel(manifest.model_name, file, model)
 
 
 def _interleave(
@@ -142,7 +169,11 @@ def _way(name: str, session: Session, baseline: Baseline) -> _Way:
     if name == "floor":
         return _Way(partial(_floor, session), partial(_hold_stored, planner))
     params = PlanParams(
-        cache=name != "drafts", draft=name != "cache", splice=name != "no-splice", prior=name != "no-prior"
+        cache=name != "drafts",
+        draft=name != "cache",
+        splice=name != "no-splice",
+        prior=name != "no-prior",
+        cascade=name != "no-cascade",
     )
     reset = None if name == "drafts" else lambda _: session.cache.hold(session.static)
     return _Way(partial(attempt, partial(planner.plan, params=params)), reset)

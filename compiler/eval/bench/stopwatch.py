@@ -16,9 +16,9 @@ class Stopwatch:
     def __init__(self) -> None:
         self.seconds = 0.0
 
-    def open_model(self, engine: str, path: Path, threads: int | None) -> Model:
+    def open_model(self, engine: str, path: Path, threads: int | None, *, trained: bool = False) -> Model:
         """Opens a model whose engines are all timed."""
-        return self._timed_model(open_model(engine, path, threads))
+        return self._timed_model(open_model(engine, path, threads, trained=trained))
 
     def _timed_model(self, model: Model) -> Model:
         def timed_adapter(path: Path) -> Model:

@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from agentx.artifacts.bundle.manifest import Calibration, Confusion
+from agentx.artifacts.bundle.manifest import Calibration, Cascade, Confusion
 from agentx.artifacts.errors import PlanError
 from agentx.artifacts.records import Trace
 from agentx.compiler.data.comparison import count_confusions, is_right, tools_of
@@ -13,13 +13,14 @@ from agentx.compiler.pipeline.formatting import Prompts
 from agentx.compiler.pipeline.predictors import TrainedPredictors
 from agentx.compiler.pipeline.validation import Choice, input_processor, with_weight
 from agentx.compiler.train.adapter.calibration import Trial, fit_calibration, recommended_threshold
+from agentx.compiler.train.adapter.cascade import THRESHOLDS, fit_cascade
 from agentx.runtime.decoding.drafts.blend import Proposal
 from agentx.runtime.decoding.drafts.tree import Node, grow
 from agentx.runtime.decoding.loop import Decoded, decode
-from agentx.runtime.engines.base import MAX_TREE
 from agentx.runtime.engines.costs import CostCurve
 from agentx.runtime.grammar.matcher import GrammarMatcher
 from agentx.runtime.kv_cache.cache import KVCache
+from agentx.runtime.planner.cascade import prior_plan
 from agentx.runtime.planner.input_processor import PreparedRequest
 from agentx.runtime.planner.requests import PlanParams
 from agentx.runtime.values.clock import stated_date
@@ -36,6 +37,7 @@ class Calibrated:
     held_back_real: tuple[int, int] | None  # likewise for the real ones, if others are synthetic
     min_confidence: float | None
     confusions: tuple[Confusion, ...]
+    cascade: Cascade | None
     right: tuple[bool, ...] = ()  # for each held-back trace
 
 
@@ -46,7 +48,10 @@ class _RightPlan:
     tokens: list[int]
 
     def draft(self, matcher: GrammarMatcher, pending: int, room: int) -> list[Node]:
-        return grow(matcher, self._propose, _FREE_BATCHES, pending, min(room, MAX_TREE), branches=1)
+        return grow(matcher, self._propose, _FREE_BATCHES, pending, room, branches=1)
+
+    def padding(self, batch: int, room: int) -> int:
+        return 0
 
     def review(self, *_: object, **__: object) -> None:
         """It has nothing to learn."""
@@ -63,9 +68,10 @@ def calibrate(
     if not context.adapter:
         return None
     held = context.corpus.held
-    if not held and context.unlearnt and context.previous and (earlier := context.previous.manifest.training):
+    earlier = context.previous.manifest.training if context.unlearnt and context.previous else None
+    if not held and earlier and context.previous:
         kept = earlier.calibration, earlier.held_back, earlier.held_back_real, earlier.min_confidence
-        return Calibrated(*kept, context.previous.manifest.confusions)
+        return Calibrated(*kept, context.previous.manifest.confusions, earlier.cascade)
     trials = _plan_held(context, workspace, predictors, choice, "Calibrating the confidence", every=1)
     calibration = fit_calibration(trials)
     real = [each for each in trials if not each.trace.generated_by]
@@ -75,6 +81,7 @@ def calibrate(
         _counted(real) if len(real) < len(trials) else None,
         recommended_threshold(trials, calibration),
         count_confusions((tools_of(each.trace), tools_of(each.plan)) for each in trials if each.plan),
+        earlier.cascade if earlier else fit_cascade(trials),  # a rebuild's prior has seen the held-back traces
         tuple(each.is_right for each in trials),
     )
 
@@ -122,18 +129,25 @@ def _plan_held(
         for trace in held:
             try:
                 prepared = processor.prepare(trace.to_request(), PlanParams())
-                decoded = _plan(workspace, prepared, cache, trace)
-                found = prepared.resolve(decoded)
-                plan = Trace(trace.request, () if found.missing else tuple(found.calls), missing=found.missing)
-                # A trace without a date in its context has only its marks to go by.
-                is_same = decoded.text == context.vocabulary.text(workspace.prompts.renderer.plan(trace))
-                is_undated = not stated_date(trace.context)
-                product = prepared.confidence(decoded, found)
-                trials.append(Trial(trace, plan, (is_same and is_undated) or is_right(plan, trace), product))
+                trial = _trial(prepared, _plan(workspace, prepared, cache, trace), trace)
+                if (predicted := prior_plan(prepared, min(THRESHOLDS))) and not prepared.resolve(predicted).missing:
+                    is_prior_right = _trial(prepared, predicted, trace).is_right
+                    trial = replace(trial, prior_prob=predicted.confidence, is_prior_right=is_prior_right)
+                trials.append(trial)
             except PlanError:
                 trials.append(Trial(trace, None, is_right=False, product=0.0))
             advance(1)
     return trials
+
+
+def _trial(prepared: PreparedRequest, decoded: Decoded, trace: Trace) -> Trial:
+    renderer = prepared.toolset.renderer
+    found = prepared.resolve(decoded)
+    plan = Trace(trace.request, () if found.missing else tuple(found.calls), missing=found.missing)
+    # A trace without a date in its context has only its marks to go by.
+    is_same = renderer.plan_tokenizer.text(decoded.text) == renderer.plan(trace)
+    is_undated = not stated_date(trace.context)
+    return Trial(trace, plan, (is_same and is_undated) or is_right(plan, trace), prepared.confidence(decoded, found))
 
 
 def _plan(workspace: KVWorkspace, prepared: PreparedRequest, cache: KVCache, trace: Trace) -> Decoded:
@@ -141,7 +155,7 @@ def _plan(workspace: KVWorkspace, prepared: PreparedRequest, cache: KVCache, tra
     return decode(
         workspace.engine,
         cache.load(prepared.prompt),
-        prepared.toolset.grammar.start(filters=prepared.filters),
+        prepared.matcher(),
         workspace.prompts.settings.max_tokens,
         _RightPlan(workspace.prompts.renderer.plan(trace)),
         prepared.sampler,

@@ -41,5 +41,6 @@ def record_training(context: BuildContext, prompts: Prompts, calibrated: Calibra
         calibration=calibrated.calibration,
         held_back_real=calibrated.held_back_real,
         min_confidence=calibrated.min_confidence,
+        cascade=calibrated.cascade,
         identities=add(pack_arrays({"identities": np.array([list(each) for each in sorted(identities)], np.uint8)})),
     )

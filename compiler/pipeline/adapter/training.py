@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from agentx.artifacts.arrays import Arrays
+from agentx.artifacts.bundle.manifest import Template
 from agentx.artifacts.bundle.reader import blob_path
 from agentx.compiler.config.job import Job
 from agentx.compiler.data.corpus import Corpus, identity
 from agentx.compiler.data.held_back import plan_identity
 from agentx.compiler.data.ranks import is_mostly_synthetic
 from agentx.compiler.incremental.learning import Unlearnt
-from agentx.compiler.models.adapters import Factors, adaptable_modules, read_adapter, write_adapter
+from agentx.compiler.models.adapters import Factors, adapted_modules, read_adapter, write_adapter
 from agentx.compiler.models.checkpoint import Checkpoint
 from agentx.compiler.pipeline.context import Adapter, BuildContext, open_workspace
 from agentx.compiler.pipeline.formatting import Prompts
@@ -21,6 +22,7 @@ from agentx.compiler.train.adapter.replay import closing_schedule, replay_schedu
 from agentx.compiler.train.adapter.samples import Samples
 from agentx.compiler.train.adapter.schedule import Schedule, distinct_count
 from agentx.datasets.tools.catalogue import listing
+from agentx.runtime.engines.base import TextModel
 
 _log = logging.getLogger("agentx")
 _PLENTY = 1000  # distinct plans, beside which the held-back traces are not worth training on
@@ -66,10 +68,14 @@ def schedule_for(job: Job, corpus: Corpus, prompts: Prompts) -> Schedule:
     return Schedule.of(_samples(job, corpus, prompts), job.given.train_tokens)
 
 
+def stop_token(model: TextModel, template: Template) -> int:
+    """Returns the token that ends a plan: the one with which the template ends a reply."""
+    stops = model.facts.stops
+    return next((token for token in model.tokenizer.markup(template.user) if token in stops), min(stops))
+
+
 def _samples(job: Job, corpus: Corpus, prompts: Prompts) -> Samples:
-    stops = prompts.model.facts.stops
-    after_reply = prompts.model.tokenizer.markup(prompts.format.template.user)
-    stop = next((token for token in after_reply if token in stops), min(stops))
+    stop = stop_token(prompts.model, prompts.format.template)
     return Samples(job.tools, [*corpus.examples, *corpus.asking], prompts.renderer, stop, corpus.groundings)
 
 
@@ -135,15 +141,15 @@ def _train(base: BuildContext, title: str, schedule: Schedule, held: list[Pack],
         from agentx.compiler.train.adapter.trainer import open_trainer
 
         checkpoint = _checkpoint(base)
-        adaptable = adaptable_modules(base.source.engine, checkpoint, 0.0 if start else schedule.frozen)
-        modules = [name for name in adaptable if not start or name in start]
+        modules = list(start) if start else adapted_modules(base.source.engine, checkpoint, schedule.frozen)
         trainer = open_trainer(
             checkpoint, blob_path(base.staging.root, base.weights), modules, base.model.threads, start
         )
     work = f"{distinct_count(schedule.traces):,} traces, up to {schedule.tokens:,} tokens"
     _log.info("Training on %s: %s", trainer.device, work)
     log = train(trainer, schedule, held, base.checkpoint.within(title), base.progress, title)
-    write_adapter(base.source.engine, checkpoint, trainer.factors(), path := base.staging.checkpoints / "adapter")
+    path = base.staging.checkpoints / "adapter"
+    write_adapter(base.source.engine, checkpoint, trainer.factors(), path, quantised=base.source.quantises_adapters)
     return {"adapter": np.fromfile(path, np.uint8), "tokens": np.array([log.tokens])}
 
 

@@ -30,6 +30,8 @@ class Trial:
     plan: Trace | None  # None if it failed
     is_right: bool
     product: float  # the confidence before calibration
+    prior_prob: float = 0.0  # of the prior's own plan, if that could stand in for the model's
+    is_prior_right: bool = False
 
 
 def fit_calibration(trials: Sequence[Trial]) -> Calibration:

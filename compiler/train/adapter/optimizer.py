@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from agentx.artifacts.arrays import Array, Arrays
 
-_LEARNING_RATE = 7e-4  # the root mean square of an update, at the full rate
+_LEARNING_RATE = 4.55e-4  # the root mean square of an update, at the full rate
 _MOMENTUM = 0.8
 _AVERAGE = 0.99  # the share of the average that a step leaves
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)  # the coefficients that Muon's authors give

@@ -24,7 +24,7 @@ _ALIKE = 0.25  # of those tokens, for the old traces that are most easily taken 
 _DECLINED_REPEATS = 3
 _CLOSING_REPEATS = 5  # of the real traces that were held back
 _CLOSING_TOKENS = 3000  # of other traces
-_CLOSING_RATE = 0.35
+_CLOSING_RATE = 0.54
 _RATE = 0.55  # of a first training's learning rate
 
 

@@ -20,6 +20,7 @@ MAX_SAMPLE = 2048  # tokens, past which a step would take gigabytes
 _STEP_TOKENS = 248  # besides the static prefix
 _MIN_EPOCHS = 2  # within the limit. Fewer traces seen twice teach more than all seen once
 _MIN_SYNTHETIC_EPOCHS = 1.3
+_SYNTHETIC_RATE = 1.54
 _FROZEN = 1 / 3
 _MAX_EPOCHS = 4
 _MIN_TOKENS = 100_000  # up to which few traces get more epochs
@@ -34,7 +35,7 @@ class Schedule:
     traces: Sequence[Trace]  # of one epoch
     epoch_tokens: int
     tokens: int  # at most
-    rate: float = 1.0  # the share of the full learning rate
+    rate: float = 1.0  # a factor on the usual learning rate
     cooldown: float = 0.35  # the share of the tokens over which that falls to zero
     may_stop: bool = True  # early, for which the held-back traces are scored along the way
     frozen: float = 0.0  # the share of the layers, from the lowest, that a new adapter leaves as they are
@@ -56,8 +57,8 @@ class Schedule:
             tokens = _epoch_tokens(samples, traces)
         planned = planned_tokens(tokens, limit)
         if is_synthetic and planned <= SYNTHETIC_TOKENS:
-            # Varied traces gain to the end of so short a run, so its time goes to more tokens.
-            return cls(samples, traces, tokens, planned, may_stop=False, frozen=_FROZEN)
+            # Varied traces gain to the end of so short a run, so it takes large steps and scores nothing.
+            return cls(samples, traces, tokens, planned, _SYNTHETIC_RATE, may_stop=False, frozen=_FROZEN)
         return cls(samples, traces, tokens, planned)
 
     @classmethod

@@ -23,7 +23,7 @@ from agentx.compiler.train.adapter.packing import Pack
 from agentx.runtime.engines.machine import features
 
 _log = logging.getLogger("agentx")
-RANK = 32
+RANK = 64
 _TILE = 16  # tokens. The library compiles a kernel for each length, so there should be few
 _LOSS_SCALE = 100  # tokens. A fixed divisor gives each token the same weight, whatever else its step holds
 _BFLOAT16 = {"avx512_bf16", "bf16"}  # features of a CPU. Without them, bfloat16 is slower than float32
@@ -67,21 +67,29 @@ def _reporting_memory() -> Iterator[None]:
 
 @_reporting_memory()
 def open_trainer(
-    checkpoint: Checkpoint, shipped: Path, modules: Sequence[str], threads: int, start: Factors | None = None
+    checkpoint: Checkpoint,
+    shipped: Path,
+    modules: Sequence[str],
+    threads: int,
+    start: Factors | None = None,
+    rank: int = RANK,
 ) -> "Trainer":
     """Returns a trainer on the best device here, for the weights as the `shipped` file has them."""
     torch.set_num_threads(threads)
     device, dtype = best_device()
-    return Trainer(load_network(checkpoint, shipped, dtype), modules, device, start)
+    return Trainer(load_network(checkpoint, shipped, dtype), modules, device, start, rank)
 
 
 class Trainer:
-    def __init__(self, network: Any, modules: Sequence[str], device: torch.device, start: Factors | None) -> None:
+    def __init__(
+        self, network: Any, modules: Sequence[str], device: torch.device, start: Factors | None, rank: int = RANK
+    ) -> None:
         """Adds an adapter to these modules of a frozen network. It begins as `start`, or else changes nothing."""
+        rank = len(start[modules[0]][0]) if start else rank
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(0)
             peft.inject_adapter_in_model(
-                peft.LoraConfig(r=RANK, lora_alpha=RANK, target_modules=list(modules)), network
+                peft.LoraConfig(r=rank, lora_alpha=rank, target_modules=list(modules)), network
             )
         fuse(network)
         self._network = network.to(device).eval()

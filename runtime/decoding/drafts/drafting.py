@@ -9,7 +9,7 @@ from agentx.artifacts.errors import InputError
 from agentx.runtime.decoding.drafts.blend import SOURCES, Blend, Drafter, Rates
 from agentx.runtime.decoding.drafts.states import StateDrafter, StateIndex, unit_states
 from agentx.runtime.decoding.drafts.tree import Node, grow
-from agentx.runtime.engines.base import MAX_TREE, Capabilities, Engine
+from agentx.runtime.engines.base import Capabilities, Engine
 from agentx.runtime.engines.costs import CostCurve
 from agentx.runtime.grammar.matcher import GrammarMatcher
 from agentx.runtime.predictor.token_prior import NO_PRIOR, TokenPrior
@@ -40,6 +40,7 @@ class Drafting:
     ) -> None:
         self.curve = curve
         self.branches = capabilities.branches
+        self.pads = not capabilities.snapshot_bytes  # since recurrent layers pay for each token that is taken back
         self.rates = Rates(tables)
         self.balances = {name: _FIRST_BALANCE for name in names if name != "hidden" or capabilities.state_width}
         self._floors: dict[str, float] = {}
@@ -72,8 +73,12 @@ class Speculation:
     blend: Blend
 
     def draft(self, matcher: GrammarMatcher, pending: int, room: int) -> list[Node]:
-        size = min(room, MAX_TREE)
-        return grow(matcher, self.blend.propose, self.drafting.curve, pending, size, self.drafting.branches)
+        drafting = self.drafting
+        return grow(matcher, self.blend.propose, drafting.curve, pending, room, drafting.branches, drafting.pads)
+
+    def padding(self, batch: int, room: int) -> int:
+        padding = self.drafting.curve.padded(batch) - batch
+        return padding if self.drafting.pads and padding <= room else 0
 
     def review(self, nodes: list[Node], path: list[int], chosen: list[int], engine: Engine, root: int) -> None:
         """Learns from a step: `chosen` came after each of the nodes on `path`. The root is the batch's token `root`."""

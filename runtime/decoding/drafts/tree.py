@@ -12,7 +12,7 @@ from agentx.runtime.grammar.matcher import GrammarMatcher
 from agentx.runtime.grammar.tokens import END
 
 _STEPS_A_TOKEN = 0.25  # where drafts go well; so each accepted token saves this share of a step's overhead too
-_PATIENCE = 4  # poor guesses past the best size, which may still fill a batch for nothing or reach the plan's end
+_PATIENCE = 2  # poor guesses past the best size, which may still fill a batch for nothing or reach the plan's end
 
 _HOPELESS = 0.6  # of the probability at which a guess would just pay, even against plain steps
 _Propose = Callable[[Sequence[int]], Sequence[Proposal]]
@@ -35,21 +35,29 @@ class _Growth:
 
 
 def grow(
-    matcher: GrammarMatcher, propose: _Propose, curve: CostCurve, pending: int, size: int, branches: int
+    matcher: GrammarMatcher,
+    propose: _Propose,
+    curve: CostCurve,
+    pending: int,
+    size: int,
+    branches: int,
+    pads: bool = False,
 ) -> list[Node]:
     """Returns the root, which is the last of the `pending` tokens, then up to `size` guesses, the likeliest first.
 
     The tree is the one with the most expected tokens for its time, so never one that is slower than no guess at all.
     It grows on from there while further tokens come cheaper than later steps would give them.
+    With `pads`, a batch will be padded where that is faster.
     """
     step = curve.cost(1)
+    cost = (lambda batch: curve.cost(curve.padded(batch))) if pads else curve.cost
     usual = min(step, curve.slope + _STEPS_A_TOKEN * (step - curve.slope))  # seconds a token
     nodes: list[Node] = []
     tokens = ending = 0.0  # the tokens that the step is expected to give, and the probability that it is the last
     best_pace, best_saving = math.inf, -math.inf
     best = 0
     for growth in islice(_likeliest_first(matcher, propose, branches, _HOPELESS * curve.slope / step), size + 1):
-        seconds = step + curve.cost(pending + len(nodes)) - curve.cost(pending)
+        seconds = step + cost(pending + len(nodes)) - cost(pending)
         nodes.append(growth.node)
         tokens += growth.prob
         ending += growth.ending

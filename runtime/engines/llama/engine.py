@@ -8,6 +8,9 @@ such a model the last sequence has them all too. It can then roll back and be sp
 import ctypes
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +19,18 @@ from agentx.artifacts.arrays import Array
 from agentx.artifacts.errors import InputError, PlanError
 from agentx.runtime.engines.base import MAX_STATES, STATE_DEPTH, Capabilities
 from agentx.runtime.engines.kv import KV, Layers
-from agentx.runtime.engines.llama.library import as_half, check_process, dismiss_team, last_error, llama
+from agentx.runtime.engines.llama.headless import Embeddings
+from agentx.runtime.engines.llama.library import (
+    VERSION,
+    as_half,
+    check_process,
+    dismiss_team,
+    last_error,
+    llama,
+    metadata,
+)
 from agentx.runtime.engines.llama.state import StateFormat
+from agentx.runtime.engines.logits import DeferredLogits, LogitRows
 from agentx.runtime.engines.tree import Tree
 
 _MAIN, _SCRATCH = 0, 1
@@ -28,16 +41,28 @@ _PIN = _BRANCHES
 _MAX_OUTPUTS = 64  # rows of logits in one batch, which llama.cpp reserves memory for
 _LOAD_TOKENS = 256  # a span is loaded in parts, to bound the copy that it needs
 _RECURRENT_ONLY = 1  # a flag of a saved sequence
+_FIRST_CELLS = 256  # of the KV cache. llama.cpp fills it with zeros, so an unused one costs its whole size
 _PROBE = [1, 2]
 # Asking for a layer's input aborts the process unless the architecture's graph marks it, as these do.
-_GIVE_STATES = {b"llama", b"granite", b"qwen3", b"qwen3moe", b"gemma4", b"gpt-oss"}
+_GIVE_STATES = {"llama", "granite", "qwen3", "qwen3moe", "gemma4", "gpt-oss"}
 _BYTES = ctypes.POINTER(ctypes.c_uint8)
 
 
+@dataclass(frozen=True)
+class Weights:
+    """These are the loaded weights that an engine runs."""
+
+    owner: object  # which keeps them alive
+    model: Any
+    adapter: Any
+    embeddings: Embeddings | None  # of a model that has only its decoder layers
+    lock: AbstractContextManager[object]  # for the model's list of adapters, which each new context reads
+
+
 class LlamaEngine:
-    def __init__(self, owner: object, model: Any, adapter: Any, context: int, flash: bool, threads: int) -> None:
-        params = llama.llama_context_default_params()
-        params.n_ctx = context
+    def __init__(self, weights: Weights, context: int, flash: bool, threads: int) -> None:
+        model = weights.model
+        self._params = params = llama.llama_context_default_params()
         params.n_batch = params.n_ubatch = _BATCH
         recurrent = llama.llama_model_is_recurrent(model) or llama.llama_model_is_hybrid(model)
         self._window = 0 if recurrent else llama.llama_model_n_swa(model)
@@ -46,40 +71,32 @@ class LlamaEngine:
         params.n_outputs_max = params.n_outputs_max_per_seq = _MAX_OUTPUTS
         self._threads = params.n_threads = params.n_threads_batch = threads
         params.flash_attn_type = int(flash)
-        self._owner = owner  # the weights and the adapter must outlive the context
-        self._context = llama.llama_init_from_model(model, params)
-        if not self._context:
-            raise InputError(f"llama.cpp cannot make a context of {context} tokens: {last_error()}")
-        self._batch = llama.llama_batch_ext_init(self._context)
-        self._free = weakref.finalize(self, _free, self._batch, self._context)
-        if adapter:
-            adapters = (llama.llama_adapter_lora_p_ctypes * 1)(adapter)
-            llama.llama_set_adapters_lora(self._context, adapters, 1, (ctypes.c_float * 1)(1.0))
-        self._memory = llama.llama_get_memory(self._context)
+        self._weights = weights
+        self._layer = int(STATE_DEPTH * llama.llama_model_n_layer(model))
+        self._gives_states = metadata(model, "general.architecture") in _GIVE_STATES and not recurrent
+        self._open(context if recurrent or self._window else min(context, _FIRST_CELLS))
         self._vocabulary = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))
         self.held: list[int] = []
         self._tree: Tree | None = None
         self._check: Callable[[], None] | None = None
         self._first = 0  # the index, among the tokens last given, of the last batch's first
-        self._layer = int(STATE_DEPTH * llama.llama_model_n_layer(model))
-        if states := _architecture(model) in _GIVE_STATES and not recurrent:
-            llama.llama_set_embeddings_layer_inp(self._context, self._layer, True)
         self._process(_PROBE, [])
         snapshot = len(self.snapshot()) if recurrent else 0
         self._format = None if recurrent and llama.llama_model_n_swa(model) else self._learn_format(recurrent=recurrent)
         self._clear()
         # A recurrent state is stored as llama.cpp wrote it.
-        more = f", {snapshot} recurrent of llama.cpp {llama.__version__}" * recurrent
+        more = f", {snapshot} recurrent of llama.cpp {VERSION}" * recurrent
         self.capabilities = Capabilities(
             context=context,
             kv_layout=f"ggml f16 {self._format.layers}{more}" if self._format else None,
             layers=self._format.layers if self._format else Layers(),
             snapshot_bytes=snapshot,
             branches=1 if recurrent else _BRANCHES,
-            state_width=llama.llama_model_n_embd(model) if states else 0,
+            state_width=llama.llama_model_n_embd(model) if self._gives_states else 0,
         )
 
-    def feed(self, tokens: Sequence[int], outputs: Sequence[int] = ()) -> Array:
+    def feed(self, tokens: Sequence[int], outputs: Sequence[int] = ()) -> LogitRows:
+        self._reserve(len(tokens))
         rows = []
         start = 0
         while start < len(tokens):
@@ -88,19 +105,20 @@ class LlamaEngine:
             logits = self._process(tokens[start:end], wanted[:_MAX_OUTPUTS])
             self._first = start
             if start == 0 and end >= len(tokens):
-                return logits
+                return self._logits(logits)
             rows.append(logits.copy())
             start = end
-        return np.concatenate(rows) if rows else np.empty((0, self._vocabulary), np.float32)
+        return self._logits(np.concatenate(rows) if rows else np.empty((0, self._vocabulary), np.float32))
 
-    def verify(self, tokens: Sequence[int], parents: Sequence[int], outputs: Sequence[int]) -> Array:
+    def verify(self, tokens: Sequence[int], parents: Sequence[int], outputs: Sequence[int]) -> LogitRows:
+        self._reserve(len(tokens))
         tree = Tree(tokens, parents)
         self.feed(tokens[: tree.first])
         for sequence in range(1, tree.branches):
             llama.llama_memory_seq_cp(self._memory, _MAIN, sequence, -1, -1)
         self._tree = tree
         self._first = tree.first
-        return self._process(tree.tokens, [index - tree.first for index in outputs], tree)
+        return self._logits(self._process(tree.tokens, [index - tree.first for index in outputs], tree))
 
     def keep(self, last: int) -> None:
         tree = self._tree
@@ -147,6 +165,7 @@ class LlamaEngine:
 
     def load(self, tokens: Sequence[int], kv: KV) -> None:
         assert self._format
+        self._reserve(len(tokens))
         size = _LOAD_TOKENS if kv.snapshot is None else len(tokens)
         for start in range(0, len(tokens), size):
             part = kv.span(start, start + size)
@@ -169,7 +188,7 @@ class LlamaEngine:
         self._check = check
 
     def reserve_core(self, wanted: bool) -> None:
-        threads = max(1, self._threads - wanted)
+        threads = self._params.n_threads = self._params.n_threads_batch = max(1, self._threads - wanted)
         llama.llama_set_n_threads(self._context, threads, threads)
 
     def release_thread(self) -> None:
@@ -177,6 +196,46 @@ class LlamaEngine:
 
     def close(self) -> None:
         self._free()
+
+    def _open(self, cells: int) -> None:
+        """Makes a context with room for so many tokens."""
+        self._params.n_ctx = cells
+        with self._weights.lock:
+            context = llama.llama_init_from_model(self._weights.model, self._params)
+        if not context:
+            raise InputError(f"llama.cpp cannot make a context of {cells} tokens: {last_error()}")
+        if adapter := self._weights.adapter:
+            adapters = (llama.llama_adapter_lora_p_ctypes * 1)(adapter)
+            llama.llama_set_adapters_lora(context, adapters, 1, (ctypes.c_float * 1)(1.0))
+        if self._gives_states:
+            llama.llama_set_embeddings_layer_inp(context, self._layer, True)
+        self._cells = cells
+        self._context = context
+        self._memory = llama.llama_get_memory(context)
+        self._batch = llama.llama_batch_ext_init(context)
+        self._free = weakref.finalize(self, _free, self._batch, context)
+
+    def _reserve(self, tokens: int) -> None:
+        """Moves to a larger context if this one has no room for so many more tokens."""
+        needed = min(len(self.held) + tokens, self.capabilities.context)
+        if needed <= self._cells:
+            return
+        state = self._read(_MAIN)
+        free_smaller = self._free
+        try:
+            self._open(min(1 << (needed - 1).bit_length(), self.capabilities.context))
+            free_smaller()
+            self._write(state, _MAIN)
+        except BaseException:
+            self._clear()
+            raise
+
+    def _logits(self, outputs: Array) -> LogitRows:
+        if not (embeddings := self._weights.embeddings):
+            return outputs
+        head = embeddings.output
+        product = partial(head.times, threads=self._params.n_threads)
+        return [DeferredLogits(len(head), partial(product, state)) for state in outputs.copy()]
 
     def _hold(self, tokens: Sequence[int]) -> None:
         if self._window:
@@ -194,9 +253,14 @@ class LlamaEngine:
             self._check()
         position = llama.llama_pos()
         llama.llama_batch_ext_clear(self._batch)
+        vectors = self._weights.embeddings.input.rows(tokens) if self._weights.embeddings and tokens else None
         for index, token in enumerate(tokens):
             first, *others = tree.sequences[index] if tree else [_MAIN]
-            llama.llama_batch_ext_add_token(self._batch, first, token)
+            if vectors is None:
+                llama.llama_batch_ext_add_token(self._batch, first, token)
+            else:
+                vector = ctypes.pointer(ctypes.c_float.from_buffer(vectors.data, index * vectors.strides[0]))
+                llama.llama_batch_ext_add_embd(self._batch, first, llama.llama_embd(vector, 1, vectors.shape[1]))
             for sequence in others:
                 llama.llama_batch_ext_add_seq(self._batch, index, sequence)
             position.value = len(self.held) + (tree.depths[index] if tree else index)
@@ -247,12 +311,6 @@ class LlamaEngine:
     def _learn_format(self, recurrent: bool) -> StateFormat | None:
         found = StateFormat.learn(self._span(0, len(_PROBE)), _PROBE, caches=1 + bool(self._window))
         return found if found and bool(found.snapshot_bytes) == recurrent else None
-
-
-def _architecture(model: Any) -> bytes:
-    name = ctypes.create_string_buffer(128)
-    llama.llama_model_meta_val_str(model, b"general.architecture", name, len(name))
-    return name.value
 
 
 def _free(batch: Any, context: Any) -> None:

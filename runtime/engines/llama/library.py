@@ -3,9 +3,14 @@
 import ctypes
 import os
 import re
+import sys
 from collections import deque
+from importlib import import_module
+from importlib.metadata import version
+from importlib.util import find_spec, module_from_spec
 from itertools import takewhile
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -14,13 +19,26 @@ from agentx.artifacts.arrays import Array
 from agentx.artifacts.errors import InputError
 from agentx.runtime.engines.machine import refuse_fork
 
+_PACKAGE = "llama_cpp"
+
+
+def _import_bindings() -> ModuleType:
+    """Imports the low-level module without the package's own code, whose chat formats take longer than a model does."""
+    if _PACKAGE in sys.modules or not (spec := find_spec(_PACKAGE)):
+        return import_module(f"{_PACKAGE}.llama_cpp")
+    sys.modules[_PACKAGE] = module_from_spec(spec)
+    try:
+        return import_module(f"{_PACKAGE}.llama_cpp")
+    finally:
+        del sys.modules[_PACKAGE]  # so that a program's own import gets the whole package
+
+
 try:
-    import llama_cpp
+    llama: Any = _import_bindings()  # whose annotations do not describe the pointers that they take
 except (OSError, RuntimeError) as error:
     raise InputError(f"llama.cpp does not load: {error}. Install llama-cpp-python again on this machine") from None
 
-# The bindings' annotations do not describe the pointers that they take.
-llama: Any = llama_cpp
+VERSION = version("llama-cpp-python")
 _LOG_ERROR = 4
 _PAUSE_SOFT = 1
 _PROCESS = os.getpid()
@@ -38,7 +56,7 @@ def dismiss_team() -> None:
     Each calling thread gets a team of its own. With more threads than cores in all, idle ones included, libgomp sleeps
     at every barrier in place of spinning, and a step takes half as long again.
     """
-    if pause := getattr(llama.llama_cpp._lib, "omp_pause_resource_all", None):
+    if pause := getattr(llama._lib, "omp_pause_resource_all", None):
         pause(_PAUSE_SOFT)
 
 
@@ -54,7 +72,7 @@ def _leave_out_amx() -> None:
     text = ctypes.c_char_p
 
     def call(name: str, result: Any, *arguments: Any) -> Any:
-        return ctypes.CFUNCTYPE(result, *map(type, arguments))((name, llama.llama_cpp._lib))(*arguments)
+        return ctypes.CFUNCTYPE(result, *map(type, arguments))((name, llama._lib))(*arguments)
 
     device = pointer(call("ggml_backend_dev_by_name", pointer, text(b"CPU")))
     registry = pointer(call("ggml_backend_dev_backend_reg", pointer, device))
@@ -81,13 +99,20 @@ def check_process() -> None:
 
 def as_half(array: Array) -> Array:
     """Converts to float16. ggml uses the processor's own conversion, which takes a fraction of numpy's time."""
-    convert = getattr(llama.llama_cpp._lib, "ggml_cpu_fp32_to_fp16", None)
+    convert = getattr(llama._lib, "ggml_cpu_fp32_to_fp16", None)
     if array.dtype != np.float32 or convert is None:
         return array.astype(np.float16, copy=False)
     source = np.ascontiguousarray(array)
     target = np.empty(array.shape, np.float16)
     convert(ctypes.c_void_p(source.ctypes.data), ctypes.c_void_p(target.ctypes.data), ctypes.c_int64(source.size))
     return target
+
+
+def metadata(model: Any, key: str) -> str:
+    """Returns a short value of a model's metadata, or nothing if it has no such key."""
+    value = ctypes.create_string_buffer(128)
+    llama.llama_model_meta_val_str(model, key.encode(), value, len(value))
+    return value.value.decode(errors="replace")
 
 
 def features() -> list[str]:

@@ -1,17 +1,18 @@
 """llama.cpp loads a GGUF file's weights, or only its vocabulary, and LoRA adapters for those weights."""
 
-import ctypes
 import threading
 import weakref
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from agentx.artifacts.errors import InputError
 from agentx.runtime.engines.base import Engine, Model, ModelFacts
-from agentx.runtime.engines.llama.engine import LlamaEngine
-from agentx.runtime.engines.llama.library import check_process, last_error, llama
+from agentx.runtime.engines.llama.engine import LlamaEngine, Weights
+from agentx.runtime.engines.llama.headless import ARCHITECTURES, Embeddings, headless_copy
+from agentx.runtime.engines.llama.library import VERSION, check_process, last_error, llama, metadata
 from agentx.runtime.engines.llama.tokenizer import LlamaTokenizer
 from agentx.runtime.engines.machine import processor
 from agentx.runtime.engines.snapshots import Snapshots
@@ -20,32 +21,28 @@ from agentx.runtime.engines.snapshots import Snapshots
 class LlamaModel:
     modes = ("plain", "flash")
 
-    def __init__(self, path: Path, threads: int, *, vocab_only: bool = False) -> None:
+    def __init__(self, path: Path, threads: int, *, vocab_only: bool = False, headless: bool = False) -> None:
+        """With `headless`, logits are computed only as they are asked for, if the model and the machine allow that."""
         check_process()
-        params = llama.llama_model_default_params()
-        params.vocab_only = vocab_only
         gpu = bool(llama.llama_supports_gpu_offload())
-        params.n_gpu_layers = -1 if gpu else 0
-        # A mapped file ends the process if it is copied over, and is resident twice where the CPU kernels repack it.
-        params.load_mode = llama.LLAMA_LOAD_MODE_NONE
-        params.lazy_mode = llama.LLAMA_LAZY_MODE_OFF
-        # A prompt is tokenised in segments, and SentencePiece would start each with a space.
-        overrides = (llama.llama_model_kv_override * 2)()
-        overrides[0].tag = llama.LLAMA_KV_OVERRIDE_TYPE_BOOL
-        overrides[0].key = b"tokenizer.ggml.add_space_prefix"
-        params.kv_overrides = overrides
-        self._model = llama.llama_model_load_from_file(bytes(path), params)
-        if not self._model:
-            raise InputError(f"{path}: llama.cpp cannot load this model: {last_error()}")
+        headless = headless and not gpu
         self.threads = threads
         self._engines: weakref.WeakSet[LlamaEngine] = weakref.WeakSet()
-        self.tokenizer = LlamaTokenizer(llama.llama_model_get_vocab(self._model))
+        self._embeddings: Embeddings | None = None
+        self._model = self._text = _load(path, vocab_only=vocab_only or headless)
+        with ThreadPoolExecutor(1) as beside:
+            layers = beside.submit(self._load_layers, path) if headless else None
+            self.tokenizer = LlamaTokenizer(llama.llama_model_get_vocab(self._text))
         # The tokenizer reads the model's memory, and a renderer may keep it after a text model has been dropped.
-        self._free = weakref.finalize(self.tokenizer if vocab_only else self, llama.llama_model_free, self._model)
+        owner = self.tokenizer if vocab_only or headless else self
+        self._free = weakref.finalize(owner, llama.llama_model_free, self._text)
+        if layers:
+            self._model = layers.result()
+            self._free = weakref.finalize(self, llama.llama_model_free, self._model)
         # llama.cpp keeps a list of a model's adapters, which each new context reads. It has no lock of its own.
         self._lock = threading.RLock()
         self.facts = self._facts()
-        build = f"llama.cpp {llama.__version__}, {llama.llama_print_system_info().decode()}"
+        build = f"llama.cpp {VERSION}, {llama.llama_print_system_info().decode()}"
         self.build = f"{build}, {processor()}, {'GPU' if gpu else 'no GPU'}"
 
     def engine(self, context: int, mode: str) -> Engine:
@@ -57,25 +54,30 @@ class LlamaModel:
     def close(self) -> None:
         for engine in list(self._engines):
             engine.close()
+        self._embeddings = None
         self._free()
 
+    def _load_layers(self, path: Path) -> Any:
+        if (architecture := metadata(self._text, "general.architecture")) not in ARCHITECTURES:
+            return _load(path, vocab_only=False)
+        with headless_copy(path, architecture) as (copy, self._embeddings):
+            return _load(copy, vocab_only=False)
+
     def _engine(self, owner: "LlamaModel | _AdaptedModel", adapter: Any, context: int, mode: str) -> Engine:
-        with self._lock:
-            engine = LlamaEngine(owner, self._model, adapter, context, flash=mode == "flash", threads=self.threads)
+        weights = Weights(owner, self._model, adapter, self._embeddings, self._lock)
+        engine = LlamaEngine(weights, context, flash=mode == "flash", threads=self.threads)
         self._engines.add(engine)
         owner._engines.add(engine)
         return Snapshots(engine) if engine.capabilities.snapshot_bytes else engine
 
     def _stated_context(self) -> int:
-        value = ctypes.create_string_buffer(128)
-        llama.llama_model_meta_val_str(self._model, b"general.architecture", value, len(value))
-        llama.llama_model_meta_val_str(self._model, value.value + b".context_length", value, len(value))
-        return int(value.value or 0)
+        architecture = metadata(self._text, "general.architecture")
+        return int(metadata(self._text, f"{architecture}.context_length") or 0)
 
     def _facts(self) -> ModelFacts:
-        vocab = llama.llama_model_get_vocab(self._model)
+        vocab = llama.llama_model_get_vocab(self._text)
         pieces = self.tokenizer.pieces
-        template, for_tools = (llama.llama_model_chat_template(self._model, name) for name in (None, b"tool_use"))
+        template, for_tools = (llama.llama_model_chat_template(self._text, name) for name in (None, b"tool_use"))
         bos, eos = llama.llama_vocab_bos(vocab), llama.llama_vocab_eos(vocab)
         stops = frozenset(t for t in self.tokenizer.controls if llama.llama_vocab_is_eog(vocab, t))
         return ModelFacts(
@@ -117,6 +119,23 @@ class _AdaptedModel:
         for engine in list(self._engines):
             engine.close()
         self._free()
+
+
+def _load(path: Path, *, vocab_only: bool) -> Any:
+    params = llama.llama_model_default_params()
+    params.vocab_only = vocab_only
+    params.n_gpu_layers = -1 if llama.llama_supports_gpu_offload() else 0
+    # A mapped file ends the process if it is copied over, and is resident twice where the CPU kernels repack it.
+    params.load_mode = llama.LLAMA_LOAD_MODE_NONE
+    params.lazy_mode = llama.LLAMA_LAZY_MODE_OFF
+    # A prompt is tokenised in segments, and SentencePiece would start each with a space.
+    overrides = (llama.llama_model_kv_override * 2)()
+    overrides[0].tag = llama.LLAMA_KV_OVERRIDE_TYPE_BOOL
+    overrides[0].key = b"tokenizer.ggml.add_space_prefix"
+    params.kv_overrides = overrides
+    if not (model := llama.llama_model_load_from_file(bytes(path), params)):
+        raise InputError(f"{path}: llama.cpp cannot load this model: {last_error()}")
+    return model
 
 
 def _free_adapter(adapter: Any, lock: AbstractContextManager[object], has_model: Callable[[], object]) -> None:

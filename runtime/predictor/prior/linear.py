@@ -13,6 +13,9 @@ from numpy.typing import ArrayLike
 
 from agentx.artifacts.arrays import Array, Arrays
 
+PACKED = ("weight_marks", "weights")  # the arrays of `pack_weights`
+_PART = 1 << 16  # weights that are unpacked at a time, which bounds the memory that it takes
+
 
 @dataclass(frozen=True)
 class Block:
@@ -54,7 +57,7 @@ class Choice:
         scores = np.zeros(self.size)
         for block in self.blocks:
             if count := block.keys.shape[-1]:
-                products = weights.take(block.keys & (len(weights) - 1)) * block.values
+                products = weights.take(block.keys & (len(weights) - 1)).astype(np.float32) * block.values
                 scores[block.first : block.first + count] += products.reshape(-1, count).sum(axis=0)
         return softmax(scores)
 
@@ -66,9 +69,12 @@ def pack_weights(weights: Array) -> dict[str, Array]:
 
 
 def unpack_weights(arrays: Arrays) -> Array:
-    marks = np.unpackbits(arrays["weight_marks"]).view(bool)
-    weights = np.zeros(len(marks), np.float32)
-    weights[marks] = arrays["weights"]
+    weights = np.zeros(8 * len(arrays["weight_marks"]), np.float16)
+    done = 0
+    for start in range(0, len(weights), _PART):
+        places = np.unpackbits(arrays["weight_marks"][start // 8 : (start + _PART) // 8]).view(bool).nonzero()[0]
+        weights[start + places] = arrays["weights"][done : done + len(places)]
+        done += len(places)
     return weights
 
 

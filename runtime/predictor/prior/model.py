@@ -10,7 +10,8 @@ from agentx.artifacts.bundle.manifest import Slot
 from agentx.artifacts.records import Call, Tool
 from agentx.runtime.predictor.examples import Neighbour
 from agentx.runtime.predictor.prior.beam import Hypothesis, beam_search
-from agentx.runtime.predictor.prior.linear import unpack_weights
+from agentx.runtime.predictor.prior.fit import Needs
+from agentx.runtime.predictor.prior.linear import PACKED, unpack_weights
 from agentx.runtime.predictor.prior.state import PlanState
 from agentx.runtime.predictor.prior.steps import step_choice
 from agentx.runtime.predictor.prior.values import Argument, value_choices
@@ -20,15 +21,16 @@ _NAME_WEIGHT = 1.4
 
 class PriorModel:
     def __init__(self, arrays: Arrays, tools: Sequence[Tool]) -> None:
-        self.arrays = arrays
+        self.arrays = {name: array.copy() for name, array in arrays.items() if name not in PACKED}  # to free those
         self.tools = tools
         self.weights = unpack_weights(arrays) if "weights" in arrays else np.zeros(1, np.float32)  # during training
         self.labels = {tool.name: label for label, tool in enumerate(tools)}
         self.arguments: list[list[Argument]] = [[] for _ in tools]
         for slot in msgspec.json.decode(arrays["slots"].tobytes(), type=list[Slot]):
             self.arguments[self.labels[slot.tool]].append(Argument(slot))
-        self.slots = [[each.slot for each in arguments] for arguments in self.arguments]
-        self.usual = {(slot.tool, slot.key): slot.usual for slots in self.slots for slot in slots}
+        slots = [[each.slot for each in arguments] for arguments in self.arguments]
+        self.needs = list(map(Needs, slots))
+        self.usual = {(slot.tool, slot.key): slot.usual for own in slots for slot in own}
 
 
 class TrainedPrior:
@@ -48,7 +50,7 @@ class TrainedPrior:
 
     def next_tools(self, state: PlanState) -> tuple[dict[int, float], float]:
         labels, choice = step_choice(
-            state, self._probs, self._neighbours, np.arange(len(self.tools)), self._model.slots
+            state, self._probs, self._neighbours, np.arange(len(self.tools)), self._model.needs
         )
         probs = choice.probs(self._model.weights)
         if not state.calls:

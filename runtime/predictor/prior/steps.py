@@ -6,10 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from agentx.artifacts.arrays import Array, greatest
-from agentx.artifacts.bundle.manifest import Slot
 from agentx.runtime.predictor import format_v1 as v1
 from agentx.runtime.predictor.examples import Neighbour
-from agentx.runtime.predictor.prior.fit import fit_of
+from agentx.runtime.predictor.prior.fit import Needs
 from agentx.runtime.predictor.prior.linear import Block, Choice, table
 from agentx.runtime.predictor.prior.state import STRONG_TAG, PlanState
 
@@ -18,11 +17,12 @@ _SKIP_BINS = np.array([0.1, 0.4, 0.8], np.float32)
 _DISTANCE_BINS = np.array([-12, -5, -1, 2, 5, 9, 16])
 _MAX_CANDIDATES = 20
 _FIT_STRENGTH = 2.0
+_NO_NEEDS = Needs(())  # of the plan's end
 _WINDOW = 6  # words ahead
 
 
 def step_choice(
-    state: PlanState, probs: Array, neighbours: Sequence[Neighbour], tools: Array, slots: Sequence[Sequence[Slot]]
+    state: PlanState, probs: Array, neighbours: Sequence[Neighbour], tools: Array, needs: Sequence[Needs]
 ) -> tuple[Array, Choice]:
     """Returns those of `tools` worth considering, then the end, and their features. `probs` are the selector's."""
     words = state.words
@@ -115,13 +115,14 @@ def step_choice(
         Block(v1.mix(words.at(triggers - 1), words.at(triggers))[None] + labels, np.array(1, np.float32)),
     ]
     if words.reads_mentions:
-        blocks.append(_fit_features(state, [slots[label] for label in labels[:-1].tolist()], uses))
+        blocks.append(_fit_features(state, [needs[label] for label in labels[:-1].tolist()], uses))
     return labels, Choice(len(labels), blocks)
 
 
-def _fit_features(state: PlanState, slots: Sequence[Sequence[Slot]], uses: Array) -> Block:
+def _fit_features(state: PlanState, needs: Sequence[Needs], uses: Array) -> Block:
     """Their weights are the same for all tools, so a tool with few traces gains from the others'."""
-    fits = np.array([fit_of(each, state.words, state.copied) for each in (*slots, ())], np.int64)
+    unused = [each for each in state.words.mentions if not state.copied[each.start : each.end].any()]
+    fits = np.array([each.fit(state.words, state.copied, unused) for each in (*needs, _NO_NEEDS)], np.int64)
     lacking, taken, left, named, has_text = np.minimum(fits, 3).T
     group = uses * 2 + bool(state.labels)
     return table(

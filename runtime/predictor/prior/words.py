@@ -62,6 +62,7 @@ class Words:
         request = request.lstrip()  # or the part that is read could hold no word
         found = list(_WORD.finditer(request, 0, 20 * _MAX_WORDS))[:_MAX_WORDS]
         self.request = request
+        self._choice_places: dict[tuple[tuple[str, ...], str], list[tuple[int, int]]] = {}
         self.reads_mentions = READS_MENTIONS in lexicon
         self.texts = [word[0].casefold() for word in found]
         self.starts = np.array([word.start() for word in found], np.int64)
@@ -176,6 +177,13 @@ class Words:
                 if not any(each.start < end and start < each.end for each in kept):
                     kept.append(Mentioned(kind, start, end, None))
         return [each for each in kept if not self.quoted[each.start]]
+
+    def choice_places(self, choices: tuple[str, ...], key: str) -> list[tuple[int, int]]:
+        """Returns the words that name some choice of an argument."""
+        if (places := self._choice_places.get((choices, key))) is None:
+            named = named_choices(choices, key, self.request)
+            places = self._choice_places[choices, key] = [self.place_of(*span) for _, span in named]
+        return places
 
     def place_of(self, start: int, end: int) -> tuple[int, int]:
         """Returns the words that some characters lie in."""
