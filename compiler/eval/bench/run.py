@@ -17,9 +17,9 @@ from agentx.compiler.eval.bench.results import Benchmark, summarise
 from agentx.compiler.eval.bench.stopwatch import Stopwatch
 from agentx.compiler.eval.bench.tuned import Tuned
 from agentx.compiler.eval.evaluate import Outcome, attempt
-from agentx.compiler.models import locate, open_text_model
+from agentx.compiler.models import locate
 from agentx.runtime.decoding.drafts.drafting import DEFAULT_DRAFTERS
-from agentx.runtime.engines import LLAMA, MLX
+from agentx.runtime.engines import MLX
 from agentx.runtime.planner.loading import open_planner
 from agentx.runtime.planner.planner import Planner
 from agentx.runtime.planner.requests import PlanParams
@@ -101,7 +101,7 @@ def bench(
             if tuned:
                 second = stack.enter_context(open_peer(against, tuned, stopwatch, progress))
                 ways[TUNED] = _Way(partial(attempt, second.plan))
-                modes[TUNED] = f"{open_text_model(LLAMA, tuned.file).facts.quantisation}, {second.settings}"
+                modes[TUNED] = f"{tuned.quantisation}, {second.settings}"
         elif is_mlx:
             from agentx.compiler.eval.bench.mlx_peer import MlxPeer
 

@@ -4,6 +4,7 @@ Its prompt has the history and the request in the model's chat template, and no 
 no grammar to slow it.
 """
 
+from contextlib import closing
 from dataclasses import replace
 
 from agentx.artifacts.bundle.manifest import PromptFormat
@@ -19,7 +20,7 @@ from agentx.compiler.pipeline.adapter.training import stop_token
 from agentx.compiler.pipeline.inputs import require_training
 from agentx.compiler.prompt.template import read_template
 from agentx.runtime.decoding.loop import Decoded
-from agentx.runtime.engines import LLAMA
+from agentx.runtime.engines import LLAMA, open_model
 from agentx.runtime.grammar.aliases import CALLS, exact_aliases
 from agentx.runtime.grammar.notation import Notation
 from agentx.runtime.planner.planner import Plan, Planner
@@ -52,6 +53,8 @@ class Tuned:
         samples = PlainSamples(bundle.tools, self._traces, self.renderer, stop_token(session.model, template))
         key = source.digest, manifest.inputs.traces, manifest.tools.digest, own.instructions
         self.file = fine_tuned(source.files, samples, key, self.threads, progress)
+        with closing(open_model(LLAMA, self.file, self.threads)) as made:
+            self.quantisation = made.facts.quantisation
 
     def completion(self, request: Request, skip: int = 0) -> tuple[list[int], str]:
         return self.renderer.static + self.renderer.request(request), ""
