@@ -83,7 +83,12 @@ def synth(
             from agentx.compiler.synth.weaknesses import find_weaknesses
 
             planner = planner_of(previous, None, None)
-            prompts = synthesis.prompts_for(find_weaknesses(planner, [*seeds, *synthesis.traces], Bars()))
+            if {tool.name for tool in workload.tools}.isdisjoint(planner.toolset.tools):
+                raise InputError(f"{previous}: has none of these tools. Name the bundle that was built for them")
+            weaknesses = find_weaknesses(planner, [*seeds, *synthesis.traces], Bars())
+            wrong = sum(each.got is not None for each in weaknesses)
+            complain("", f"The bundle gets {count(wrong, 'request')} wrong, and is unsure of {len(weaknesses) - wrong}")
+            prompts = synthesis.prompts_for(weaknesses)
         else:
             prompts = synthesis.prompts()
         if batch_out and prompts and not dry_run:
@@ -97,7 +102,7 @@ def synth(
             return
         synthesis.ask(Chat(url, model, os.environ[key_variable] if key_variable else None), prompts, parallel, Bars())
     assert out
-    _show(synthesis.result(), out, per_tool, as_json=as_json)
+    _show(synthesis.result(), out, per_tool, is_batch=bool(batch_in), as_json=as_json)
 
 
 def _state_tokens(prompts: list["Prompt"], *, as_json: bool) -> None:
@@ -115,12 +120,13 @@ def _state_tokens(prompts: list["Prompt"], *, as_json: bool) -> None:
         complain("", f"{asked}: about {tokens[0]} tokens in, and {tokens[1]} out, without any for reasoning")
 
 
-def _show(result: "Result", out: Path, per_tool: int, *, as_json: bool) -> None:
+def _show(result: "Result", out: Path, per_tool: int, *, is_batch: bool, as_json: bool) -> None:
     from agentx.compiler.synth.files import test_file_of
     from agentx.datasets.tools.catalogue import listing
 
     if result.lacking:
-        complain("warning", f"these have fewer than {per_tool} traces, so run it again: {listing(result.lacking)}")
+        advice = "write new prompts with --batch-out and this --out" if is_batch else "run it again"
+        complain("warning", f"these have fewer than {per_tool} traces, so {advice}: {listing(result.lacking)}")
     if as_json:
         print_json(asdict(result))
         return

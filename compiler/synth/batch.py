@@ -13,6 +13,7 @@ from agentx.artifacts.records import Json, dump
 from agentx.compiler.synth.chat import Completion, Reply
 from agentx.compiler.synth.prompts import Prompt
 from agentx.datasets.files.documents import read_records
+from agentx.datasets.tools.catalogue import listing
 
 _log = logging.getLogger("agentx")
 UNNAMED = "teacher"  # in place of a model's name
@@ -40,7 +41,7 @@ def write_batch(path: Path, prompts: Sequence[Prompt], model: str | None) -> Non
         with replacing(path) as file:
             for number, prompt in enumerate(prompts, 1):
                 body = {"model": model or UNNAMED, "messages": [message.to_json() for message in prompt.messages]}
-                name = f"agentx-{number:0{len(str(len(prompts)))}}-of-{len(prompts)}"
+                name = _name(number, len(prompts))
                 file.write(dump({"custom_id": name, "method": "POST", "url": "/v1/chat/completions", "body": body}))
                 file.write(b"\n")
     except OSError as error:
@@ -52,11 +53,18 @@ def read_batch(path: Path, model: str | None) -> tuple[list[Reply], int]:
     replies: list[tuple[str, Reply]] = []
     faults = []
     expected = 0
+    answered = set()
     for record in read_records(path):
         try:
             line = msgspec.convert(record.checked(), _Line)
-            expected = max(expected, int(found[2]) if (found := _ID.fullmatch(line.custom_id)) else 0)
-            replies.append((line.custom_id, _reply(line, model)))
+            if found := _ID.fullmatch(line.custom_id):
+                answered.add(int(found[1]))
+                expected = max(expected, int(found[2]))
+            replies.append((line.custom_id, reply := _reply(line, model)))
+            if not reply.text.strip():
+                _log.warning("%s: the answer is empty", record.place)
+            elif reply.is_cut_off:
+                _log.warning("%s: the answer was cut off, so its last line is lost. Allow more tokens", record.place)
         except (InputError, msgspec.ValidationError) as error:
             faults.append(f"{record.place}: {error}")
     if not replies:
@@ -64,8 +72,13 @@ def read_batch(path: Path, model: str | None) -> tuple[list[Reply], int]:
     for fault in faults:
         _log.warning("%s. That answer is left out", fault)
     if absent := max(0, expected - len(replies) - len(faults)):
-        _log.warning("%s: has no line for %d of the %d prompts", path, absent, expected)
+        names = [_name(number, expected) for number in range(1, expected + 1) if number not in answered]
+        _log.warning("%s: has no line for %d of the %d prompts: %s", path, absent, expected, listing(names))
     return [reply for _, reply in sorted(replies, key=lambda each: each[0])], len(faults) + absent
+
+
+def _name(number: int, count: int) -> str:
+    return f"agentx-{number:0{len(str(count))}}-of-{count}"
 
 
 def _reply(line: _Line, model: str | None) -> Reply:

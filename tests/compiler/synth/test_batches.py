@@ -182,3 +182,16 @@ def test_a_further_round_goes_to_the_tools_that_the_bundle_gets_wrong(agentx, ho
     texts = [each["body"]["messages"][-1]["content"] for each in lines(out)]
     assert {re.search(r"write for:\n(\w+)", text)[1] for text in texts} == {"feed_fish", "set_heat"}
     assert all("make it 20 degrees => feed_fish()\n  (it planned set_heat(" in text for text in texts)
+
+
+def test_a_further_round_refuses_a_bundle_for_other_tools(agentx, tools, bundle, save):
+    real = save("real.jsonl", trace("wake room 7", ("wake", {"room": 7})).to_json())
+    ran = agentx("synth", "--tools", tools, "--traces", real, "--from", bundle, "--dry-run")
+    assert ran.status == 2 and "has none of these tools" in ran.err
+
+
+def test_an_answer_that_is_cut_off_empty_or_absent_is_named(taken):
+    cut = answer("wake room 7 => wake(room=7)", "wake room 8 => wa", of=3, finish="length")
+    _, _, err = taken(cut, answer(number=3, of=3))
+    assert "line 1: the answer was cut off" in err and "line 2: the answer is empty" in err
+    assert "1 of the 3 prompts: agentx-2-of-3" in err
