@@ -9,6 +9,7 @@ import pytest
 import workloads
 from agentx.artifacts.schemas.validation import CallChecker
 from agentx.compiler import build
+from agentx.compiler.eval.bench import fine_tuning
 from agentx.compiler.eval.bench.gbnf import to_gbnf
 from agentx.compiler.eval.bench.peer import serve
 from agentx.runtime.grammar.aliases import CALLS, exact_aliases
@@ -147,7 +148,8 @@ def test_a_row_without_what_it_needs_is_refused(bench, options, cause):
 
 
 @needs_server
-def test_the_tuned_server_reads_no_tools_and_has_learnt_the_traces(bench, trained, home, pupil):
+def test_the_tuned_server_reads_no_tools_and_has_learnt_the_traces(bench, trained, home, pupil, monkeypatch):
+    monkeypatch.setattr(fine_tuning, "_EPOCHS", 40)  # which a random model needs
     options = ["--rows", "agentx,tuned", "--against", SERVER, "--model", pupil, "--no-warm", "--limit", 12]
     result = bench(*options, bundle=trained, traces=home["traces"][0])
     assert isinstance(result, dict), result.err

@@ -32,7 +32,7 @@ def built(kin, home, tmp_path_factory):
 
 def test_cached_and_drafted_decoding_equals_plain_decoding_past_the_window(built, monkeypatch):
     # With this curve it guesses much, and often wrongly.
-    monkeypatch.setattr(costs, "fastest", lambda curves: CostCurve(curves[0].mode, (1, 64), (1.0, 2.0)))
+    monkeypatch.setattr(costs, "cost_curve", lambda model, *_: CostCurve(model.modes[0], (1, 64), (1.0, 2.0)))
     planner = open_planner(built, threads=1)
     for request in map(Request, REQUESTS):
         plain, fast = planner.plan(request, PlanParams(cache=False, draft=False)), planner.plan(request)

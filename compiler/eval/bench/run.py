@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from operator import ne
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, sleep
 
 from agentx.artifacts.errors import InputError, PlanError
 from agentx.artifacts.progress import Progress
@@ -29,6 +29,7 @@ ROWS = ("warm", "warm-1", "cold", "cache", "drafts", "agentx", "floor")
 # Each is agentx with one technique taken out, or with ExSpec's drafter in place of all others.
 SHARES = ("no-splice", "no-prior", "no-suffix", "no-copy", "no-hidden", "no-tree", "exspec", "no-cascade", "all-logits")
 TUNED = "tuned"
+_PAUSE = 0.02  # seconds before each timing. An engine's threads spin after its work, and would slow the next row
 _ONLY_TRAINED = {"no-cascade", "all-logits"}
 _ONLY_UNTRAINED = {"no-splice"}
 _SAME_PLANS = {"cache", "drafts", *SHARES} - {"no-prior"}
@@ -152,6 +153,7 @@ def _interleave(
                 if prepare := ways[name].prepare:
                     with suppress(PlanError):
                         prepare(trace)
+                sleep(_PAUSE)
                 stopwatch.seconds = 0.0
                 outcomes[name].append(ways[name].run(trace))
                 in_engine[name] += stopwatch.seconds
