@@ -29,7 +29,7 @@ ROWS = ("warm", "warm-1", "cold", "cache", "drafts", "agentx", "floor")
 # Each is agentx with one technique taken out, or with ExSpec's drafter in place of all others.
 SHARES = ("no-splice", "no-prior", "no-suffix", "no-copy", "no-hidden", "no-tree", "exspec", "no-cascade", "all-logits")
 TUNED = "tuned"
-_PAUSE = 0.02  # seconds before each timing. An engine's threads spin after its work, and would slow the next row
+_PAUSE = 0.02  # seconds before each timing. So no row starts while another engine's threads still spin
 _ONLY_TRAINED = {"no-cascade", "all-logits"}
 _ONLY_UNTRAINED = {"no-splice"}
 _SAME_PLANS = {"cache", "drafts", *SHARES} - {"no-prior"}
