@@ -4,7 +4,7 @@ import gc
 import sys
 
 _INTERRUPTED = 130  # as a shell reports SIGINT
-_COLLECTION = 20_000  # new objects between garbage collections. With Python's 700, those take a tenth of a start
+_COLLECTION = 20_000  # new objects between garbage collections. With Python's 700, a start would run hundreds
 
 
 def main() -> None:

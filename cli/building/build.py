@@ -1,5 +1,6 @@
 from contextlib import suppress
 from functools import partial
+from functools import partial
 from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
@@ -74,11 +75,9 @@ def _report(folder: Path, recipe: "Recipe", before: str | None, *, as_json: bool
 def _planner(bundle: "Bundle", recipe: "Recipe") -> "Planner":
     """Opens the bundle on the engine that built it. It has no signature yet, so no key is asked for."""
     from agentx.compiler.models import open_for_computing
+    from agentx.runtime.planner.loading import open_weights
     from agentx.runtime.planner.planner import Planner
     from agentx.runtime.planner.session import Session
 
-    weights = bundle.path(bundle.manifest.model)
-    engine = bundle.manifest.fingerprint.engine
-    trained = bool(bundle.manifest.training)
-    model = open_for_computing(engine, weights, recipe.threads, recipe.compute_engine, Bars(), trained=trained)
-    return Planner(Session(bundle, model))
+    opener = partial(open_for_computing, chosen=recipe.compute_engine, progress=Bars())
+    return Planner(Session(bundle, open_weights(bundle, recipe.threads, opener)))

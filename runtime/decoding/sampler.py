@@ -14,7 +14,7 @@ from agentx.runtime.predictor.token_prior import NO_PRIOR, TokenPrior
 
 _MAJORITY = 0.55
 _FLOOR = -2.0  # of a log-probability
-_DECISIVE = 6.0  # nats by which the end leads. No vote outweighs that, and this one is the dearest to work out
+_DECISIVE = 6.0  # nats by which the end must lead for the prior's vote, the dearest to work out, to be skipped
 _SAMPLED = 1024  # the best tokens, since sorting a whole vocabulary costs more than the rest could change
 _RULED_OUT = -1e9  # finite, so that a token is left if the grammar refuses all that were drawn
 

@@ -2,9 +2,9 @@
 
 import platform
 import sys
-from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
+from typing import Protocol
 
 from agentx.artifacts.errors import InputError
 from agentx.runtime.engines.base import Model
@@ -13,7 +13,11 @@ from agentx.runtime.engines.machine import usable_cores
 LLAMA, MLX = "llama.cpp", "mlx"
 ENGINES = {LLAMA: "llama-cpp-python", MLX: "mlx-lm"}  # each with its distribution
 
-Opener = Callable[..., Model]  # as `open_model`
+
+class Opener(Protocol):
+    """An opener works as `open_model` does."""
+
+    def __call__(self, engine: str, path: Path, threads: int | None, *, trained: bool) -> Model: ...
 
 
 def check_engine(name: str) -> None:

@@ -62,6 +62,8 @@ class CopyFilter:
 
         The start of a value that the user could be asked for has none. Its probability tells whether it is a guess.
         """
+        if not self._index:
+            return None
         line = text.rpartition(b"\n")[2]
         value = next((each for each in _VALUES.finditer(line) if each[2] == b""), None)
         if not (value and (grounding := self._grounding(line[: value.start()]))) or grounding.kind == "choice":
@@ -69,10 +71,10 @@ class CopyFilter:
         may_be_guess = grounding.kind == "text" and grounding.path[0] in self._resolver.asked(grounding.tool)
         if may_be_guess and not value[1]:
             return None
-        return self._copying(tuple(each for each in grounding.unsaid if isinstance(each, str)))
+        return self._copying(self._index, tuple(each for each in grounding.unsaid if isinstance(each, str)))
 
-    def _find_copying(self, unsaid: Sequence[str]) -> Array | None:
-        return self._index.copying([*(text for text, _ in self._texts), *unsaid]) if self._index else None
+    def _find_copying(self, index: TokenIndex, unsaid: Sequence[str]) -> Array | None:
+        return index.copying([*(text for text, _ in self._texts), *unsaid])
 
     def _may_choose(self, grounding: Grounding, value: re.Match[bytes], text: bytes) -> bool:
         """While the plan lacks a choice that the request names, it can have none that was not said."""

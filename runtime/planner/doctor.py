@@ -12,6 +12,7 @@ from agentx.artifacts.shipping.signature import Trust
 from agentx.artifacts.sizes import format_size
 from agentx.runtime import engines
 from agentx.runtime.engines import machine
+from agentx.runtime.planner.loading import open_weights
 from agentx.runtime.planner.planner import Planner
 from agentx.runtime.planner.probe import check_kv, kv_gap, try_request
 from agentx.runtime.planner.session import Session
@@ -99,8 +100,7 @@ def _fit(bundle: Bundle, memory: int | None, threads: int | None) -> Fit:
     try:
         if not fit.faults:
             Trust().check(bundle)
-            weights = bundle.path(manifest.model)
-            with closing(engines.open_model(fit.engine, weights, threads, trained=bool(manifest.training))) as model:
+            with closing(open_weights(bundle, threads)) as model:
                 _try(Session(bundle, model), fit)
     except AgentxError as error:
         fit.faults.append(str(error))

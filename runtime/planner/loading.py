@@ -9,6 +9,7 @@ from agentx.artifacts.records import Tool, expect
 from agentx.artifacts.shipping.signature import Trust
 from agentx.runtime.decoding.drafts.drafting import DEFAULT_DRAFTERS, check_drafters
 from agentx.runtime.engines import Opener, open_model
+from agentx.runtime.engines.base import Model
 from agentx.runtime.grammar.allowed_values import AllowedValues, Values
 from agentx.runtime.planner.planner import Planner
 from agentx.runtime.planner.requests import Facts, check_text
@@ -41,9 +42,14 @@ def open_planner(
     if before and old and (old.model, old.fingerprint.engine) == (manifest.model, manifest.fingerprint.engine):
         session = Session(bundle, before.model, context_size)
     else:
-        with bundle.reading(manifest.model) as weights:  # MLX reads them only when the session makes an engine
-            model = opener(manifest.fingerprint.engine, weights, threads, trained=bool(manifest.training))
-            session = Session(bundle, model, context_size)
+        with bundle.reading(manifest.model):  # which MLX reads only when the session makes an engine
+            session = Session(bundle, open_weights(bundle, threads, opener), context_size)
     planner = Planner(session, facts, tools=tools, max_tokens=max_tokens, drafters=drafters)
     session.engine.release_thread()
     return planner
+
+
+def open_weights(bundle: Bundle, threads: int | None, opener: Opener = open_model) -> Model:
+    """Opens a bundle's model, without its adapter."""
+    manifest = bundle.manifest
+    return opener(manifest.fingerprint.engine, bundle.path(manifest.model), threads, trained=bool(manifest.training))

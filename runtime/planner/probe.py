@@ -6,8 +6,8 @@ from contextlib import closing
 from agentx.artifacts.bundle.reader import Bundle
 from agentx.artifacts.errors import AgentxError, PlanError, RefusedError
 from agentx.artifacts.records import Request
-from agentx.runtime.engines import open_model
 from agentx.runtime.engines.kv import KV
+from agentx.runtime.planner.loading import open_weights
 from agentx.runtime.planner.planner import Planner
 from agentx.runtime.planner.session import Session
 from agentx.runtime.prompt.segments import KVSource, Segment
@@ -19,12 +19,8 @@ _TOLERANCE = 0.25  # of the KV's length. Other CPUs round otherwise, which gives
 
 def probe(bundle: Bundle, require_kv: bool, threads: int | None) -> None:
     """Raises `RefusedError` unless the bundle loads here, its KV is right for this engine, and it plans."""
-    manifest = bundle.manifest
     try:
-        weights = bundle.path(manifest.model)
-        with closing(
-            open_model(manifest.fingerprint.engine, weights, threads, trained=bool(manifest.training))
-        ) as model:
+        with closing(open_weights(bundle, threads)) as model:
             session = Session(bundle, model)
             if (gap := kv_gap(session)) is None and require_kv:
                 cause = session.chunks.why_unused

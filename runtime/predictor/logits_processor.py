@@ -138,14 +138,18 @@ class PriorLogitsProcessor:
         total = sum(line.prob for line in lines)
         shares: defaultdict[int, float] = defaultdict(float)
         unsure = 0.0
-        is_exact = True
+        is_shared = True  # by the sampler and drafts, unless a draft has skipped an ending
         is_last = done.count(b"\n") == (self._most_calls - 1) * self._notation.syntax.lines
         unlikely = (math.inf if is_last else _UNLIKELY) if is_draft else 0.0
 
         def ending_after(line: bytes, prob: float) -> float | None:
-            nonlocal is_exact
-            is_exact = is_exact and not _MINOR * total <= prob < unlikely
-            return self._ending(line) if prob >= max(_MINOR * total, unlikely) else None
+            nonlocal is_shared
+            if prob < _MINOR * total:
+                return None
+            if prob < unlikely:
+                is_shared = False
+                return None
+            return self._ending(line)
 
         offsets.prepare([line.text for line in lines])
         for line in lines:
@@ -163,7 +167,7 @@ class PriorLogitsProcessor:
         ending = ending_after(text, unsure) if written else None
         kept = {token: share / total for token, share in shares.items() if share}
         found = TokenPrior(kept, offsets.newline, ending) if total or ending is not None else NO_PRIOR
-        if is_exact:
+        if is_shared:
             self._distributions[text] = found
         return found
 

@@ -4,6 +4,7 @@ The tool list's KV is kept, the nearest examples and the request are prefilled, 
 step under a grammar of the selected tools. That is what a running llama-server gives.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
@@ -12,7 +13,7 @@ import numpy as np
 
 from agentx.artifacts.bundle.manifest import PromptFormat
 from agentx.artifacts.errors import PlanError
-from agentx.artifacts.records import Request, Trace
+from agentx.artifacts.records import Call, Request, Trace
 from agentx.artifacts.references import dependencies
 from agentx.compiler.data.corpus import bare
 from agentx.compiler.data.small_talk import is_small_talk
@@ -112,10 +113,8 @@ class Baseline:
         return prompt, to_gbnf(rules, self._has_references)
 
     def finish(self, request: Request, decoded: Decoded, began: float) -> Plan:
-        calls = self.renderer.parse(decoded.text, request)
-        if fault := self._planner.toolsets.own.checker.fault(calls):
-            raise PlanError(f"the model's plan breaks a schema: {fault}")
-        return Plan.of(request, list(calls), decoded, self.vocabulary, began)
+        calls = checked(self._planner, self.renderer.parse(decoded.text, request))
+        return Plan.of(request, calls, decoded, self.vocabulary, began)
 
     def trials(self, count: int = _SERVER_TRIALS) -> list[Trace]:
         """Returns some of the bundle's own examples, to choose settings with."""
@@ -138,3 +137,10 @@ class Baseline:
         for mode in engines.keys() - {best}:
             engines[mode].close()
         return best, engines[best]
+
+
+def checked(planner: Planner, calls: Sequence[Call]) -> list[Call]:
+    """Returns the calls of another row, or raises `PlanError` if they do not fit the planner's tools."""
+    if fault := planner.toolsets.own.checker.fault(calls):
+        raise PlanError(f"the model's plan breaks a schema: {fault}")
+    return list(calls)

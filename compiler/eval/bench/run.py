@@ -1,5 +1,6 @@
 """This sets up the rows of a benchmark, and interleaves them request by request."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -24,7 +25,9 @@ from agentx.runtime.planner.loading import open_planner
 from agentx.runtime.planner.planner import Planner
 from agentx.runtime.planner.requests import PlanParams
 from agentx.runtime.planner.session import Session
+from agentx.runtime.values.mentions import find_mentions
 
+_log = logging.getLogger("agentx")
 ROWS = ("warm", "warm-1", "cold", "cache", "drafts", "agentx", "floor")
 # Each is agentx with one technique taken out, or with ExSpec's drafter in place of all others.
 SHARES = ("no-splice", "no-prior", "no-suffix", "no-copy", "no-hidden", "no-tree", "exspec", "no-cascade", "all-logits")
@@ -75,7 +78,9 @@ def bench(
     is_mlx = manifest.fingerprint.engine == MLX
     if against and is_mlx:
         raise InputError("--against is for a llama-server, which cannot load a model for MLX. The peer here is mlx-lm")
-    rows = [name for name in rows if name not in (_ONLY_UNTRAINED if manifest.training else _ONLY_TRAINED)]
+    if unused := [name for name in rows if name in (_ONLY_UNTRAINED if manifest.training else _ONLY_TRAINED)]:
+        _log.info("These rows are left out, since the bundle does not use their technique: %s", ", ".join(unused))
+        rows = [name for name in rows if name not in unused]
     with ExitStack() as stack:
         tuned = Tuned(planner, model, progress) if TUNED in rows else None
         named = None
@@ -177,7 +182,12 @@ def _way(name: str, session: Session, baseline: Baseline) -> _Way:
         prior=name != "no-prior",
         cascade=name != "no-cascade",
     )
-    reset = None if name == "drafts" else lambda _: session.cache.hold(session.static)
+
+    def reset(_: Trace) -> None:
+        find_mentions.cache_clear()
+        if params.cache:
+            session.cache.hold(session.static)
+
     return _Way(partial(attempt, partial(planner.plan, params=params)), reset)
 
 

@@ -8,10 +8,11 @@ from contextlib import closing
 from dataclasses import replace
 
 from agentx.artifacts.bundle.manifest import PromptFormat
-from agentx.artifacts.errors import InputError, PlanError
+from agentx.artifacts.errors import InputError
 from agentx.artifacts.progress import Progress
 from agentx.artifacts.records import Request, Trace
 from agentx.compiler.data.small_talk import is_small_talk
+from agentx.compiler.eval.bench.baseline import checked
 from agentx.compiler.eval.bench.fine_tuning import PlainSamples, fine_tuned
 from agentx.compiler.incremental.inheritance import checkpoint_of
 from agentx.compiler.kv_cache.limits import plan_limit
@@ -60,10 +61,8 @@ class Tuned:
         return self.renderer.static + self.renderer.request(request), ""
 
     def finish(self, request: Request, decoded: Decoded, began: float) -> Plan:
-        calls = self.renderer.parse(decoded.text, request)
-        if fault := self._planner.toolsets.own.checker.fault(calls):
-            raise PlanError(f"the model's plan breaks a schema: {fault}")
-        return Plan.of(request, list(calls), decoded, self._planner.session.vocabulary, began)
+        calls = checked(self._planner, self.renderer.parse(decoded.text, request))
+        return Plan.of(request, calls, decoded, self._planner.session.vocabulary, began)
 
     def trials(self) -> list[Trace]:
         return self._traces[:: len(self._traces) // _TRIALS + 1]

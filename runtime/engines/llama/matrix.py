@@ -58,15 +58,19 @@ class Matrix:
 
     def times(self, vector: Array, indices: Array | None, threads: int) -> Array:
         """Returns the product of each row with a vector, or that of each row among `indices`."""
-        if indices is not None and not 0 < len(indices) <= _GATHERED * len(self):
-            return np.asarray(self.times(vector, None, threads)[indices]) if len(indices) else np.empty(0, np.float32)
-        count = len(self if indices is None else indices)
-        arena = _Arena(count * (4 + self._row_bytes * (indices is not None)) + 4 * self.width)
-        rows = self._tensor
-        if indices is not None:
-            rows = ggml.new_tensor(arena.context, self._kind, self.width, count)
-            copied = arena.view(rows, np.uint8, count * self._row_bytes).reshape(count, -1)
-            self.data.take(indices, axis=0, out=copied, mode="clip")  # the only mode that needs no buffer
+        if indices is None:
+            return self._product(vector, threads)
+        if len(indices) > _GATHERED * len(self):
+            return np.asarray(self._product(vector, threads)[indices])
+        return self._gathered(indices)._product(vector, threads=1) if len(indices) else np.empty(0, np.float32)
+
+    def _gathered(self, indices: Array) -> "Matrix":
+        part = Matrix(self._kind, self.width, len(indices))
+        self.data.take(indices, axis=0, out=part.data, mode="clip")  # the only mode that needs no buffer
+        return part
+
+    def _product(self, vector: Array, threads: int) -> Array:
+        arena = _Arena(4 * (len(self) + self.width))
         column = ggml.new_tensor(arena.context, ggml.F32, self.width, 1)
         arena.view(column, np.float32, self.width)[:] = vector
-        return arena.computed(ggml.mul_mat(arena.context, rows, column), count, threads if indices is None else 1)
+        return arena.computed(ggml.mul_mat(arena.context, self._tensor, column), len(self), threads)
