@@ -1,6 +1,5 @@
 from contextlib import suppress
 from functools import partial
-from functools import partial
 from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING, Any

@@ -94,7 +94,7 @@ class Notation:
         for alias in self.aliases.values():
             if start.startswith(head := before + alias.name):
                 text = start.removeprefix(head)
-                written = text + write_value(_AWAITED) + _closers(text.removeprefix(self.syntax.open))
+                written = text + write_value(_AWAITED) + closers(text.removeprefix(self.syntax.open))
                 with suppress(ValueError, RecursionError):
                     arguments = self._arguments(written + self.syntax.close, alias, whole=False)
                     return next(((alias.tool, path) for path, each in values_of(arguments) if each == _AWAITED), None)
@@ -156,12 +156,12 @@ def _read_value(text: str, at: int) -> tuple[Json, int]:
     return (dict(items) if closer == "}" else items), at + 1
 
 
-def _closers(text: str) -> str:
+def closers(text: str) -> str:
     """Returns the brackets that close all that is open."""
-    closers = ""
+    due = ""
     for found in _BRACKETS.findall(text):
-        closers = {"[": f"]{closers}", "{": f"}}{closers}", "": closers}.get(found, closers[1:])
-    return closers
+        due = {"[": f"]{due}", "{": f"}}{due}", "": due}.get(found, due[1:])
+    return due
 
 
 def _skip(text: str, at: int, expected: str) -> int:

@@ -10,6 +10,7 @@ from agentx.runtime.decoding.drafts.blend import Drafter, FirstOf
 from agentx.runtime.decoding.drafts.copies import CopyDrafter
 from agentx.runtime.decoding.drafts.suffixes import SuffixDrafter
 from agentx.runtime.decoding.drafts.trigrams import TrigramDrafter
+from agentx.runtime.decoding.drafts.values import ValueDrafter
 from agentx.runtime.decoding.loop import Decoded
 from agentx.runtime.decoding.sampler import FlooredSampler, Sampler, TrainedSampler
 from agentx.runtime.engines.base import Model
@@ -142,15 +143,21 @@ class InputProcessor:
             processor = PriorLogitsProcessor(plan_prior, renderer.notation, self._offsets, prediction.most_calls)
         sampler = self._sampler(params, toolset, prediction, processor, request)
         constraints = self.constraints(toolset, request)
+        resolver = self.resolver(toolset, request)
+        prior = self._predictors.prior
+        usual = prior.usual if prior else {}
+        tokenizer = renderer.plan_tokenizer
         drafters: dict[str, Callable[[], Drafter]] = {
             "suffix": lambda: SuffixDrafter(self._suffixes, prediction.similarity),
-            "copy": lambda: FirstOf(constraints, CopyDrafter(shown, renderer.plan_tokenizer)),
+            "copy": lambda: FirstOf(
+                constraints,
+                ValueDrafter(resolver, usual, shown.text, renderer.notation, tokenizer),
+                CopyDrafter(shown, tokenizer),
+            ),
             "trigram": lambda: TrigramDrafter(prompt.tokens[len(renderer.static) :], self._model.facts.stops),
         }
-        resolver = self.resolver(toolset, request)
         texts = [shown.text, *resolver.sources.texts[1:]]
         copies = CopyFilter(resolver, texts, renderer.notation, self._index) if toolset.groundings else None
-        prior = self._predictors.prior
         state = (prediction.state, prior.labels) if prior and prediction.state and toolset.groundings else None
         return PreparedRequest(
             request=request,
@@ -162,7 +169,7 @@ class InputProcessor:
             constraints=constraints,
             resolver=resolver,
             copy_filter=copies,
-            usual=prior.usual if prior else {},
+            usual=usual,
             prior=processor,
             has_learnt_tools=self._is_trained and toolset is self._toolset and not (unlearnt or toolset.withheld),
             unlearnt=unlearnt,

@@ -11,7 +11,7 @@ from agentx.runtime.engines.costs import CostCurve
 from agentx.runtime.grammar.matcher import GrammarMatcher
 from agentx.runtime.grammar.tokens import END
 
-_STEPS_A_TOKEN = 0.25  # where drafts go well; so each accepted token saves this share of a step's overhead too
+_STEPS_A_TOKEN = 0.5  # the share of a step's overhead that each accepted token saves
 _PATIENCE = 2  # poor guesses past the best size, which may still fill a batch for nothing or reach the plan's end
 
 _HOPELESS = 0.6  # of the probability at which a guess would just pay, even against plain steps
