@@ -51,6 +51,14 @@ def test_techniques_and_other_bundles_get_rows(bench, bundle):
     assert rows["no-prior"]["accuracy"] == 0  # the model is random
 
 
+def test_the_chat_row_prefills_no_history(bench, save):
+    history = [{"role": "user", "content": "light up the attic"}, {"role": "assistant", "content": "The attic is lit."}]
+    asked = {"request": "call Gus", "calls": []}
+    rows = bench("--rows", "agentx,chat", traces=save("chat.jsonl", json.dumps(asked | {"history": history})))["rows"]
+    alone = bench("--rows", "agentx", traces=save("alone.jsonl", json.dumps(asked)))["rows"]
+    assert rows["agentx"]["prefilled_tokens"] > rows["chat"]["prefilled_tokens"] == alone["agentx"]["prefilled_tokens"]
+
+
 def test_the_report_draws_each_row_and_names_stay_text(agentx, bundle, tests_file, tmp_path):
     other = shutil.copytree(bundle, tmp_path / "<b>&")
     for name in ("page.html", "chart.svg"):

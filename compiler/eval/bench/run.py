@@ -32,6 +32,7 @@ ROWS = ("warm", "warm-1", "cold", "cache", "drafts", "agentx", "floor")
 # Each is agentx with one technique taken out, or with ExSpec's drafter in place of all others.
 SHARES = ("no-splice", "no-prior", "no-suffix", "no-copy", "no-hidden", "no-tree", "exspec", "no-cascade", "all-logits")
 TUNED = "tuned"
+_CHAT = "chat"
 _PAUSE = 0.02  # seconds before each timing. So no row starts while another engine's threads still spin
 _ONLY_TRAINED = {"no-cascade", "all-logits"}
 _ONLY_UNTRAINED = {"no-splice"}
@@ -47,7 +48,7 @@ class _Way:
 
 def choose_rows(names: str | None, against: str | None = None, *, warm: bool = True) -> list[str]:
     wanted = [name.strip() for name in names.split(",")] if names else ROWS
-    every = (*ROWS, TUNED, *SHARES)
+    every = (*ROWS, _CHAT, TUNED, *SHARES)
     if unknown := [name for name in wanted if name not in (*every, "shares")]:
         raise InputError(f'--rows has no row "{unknown[0]}"; there are {", ".join(every)}, and shares')
     if TUNED in wanted and (not against or is_url(against)):
@@ -181,10 +182,13 @@ def _way(name: str, session: Session, baseline: Baseline) -> _Way:
         splice=name != "no-splice",
         prior=name != "no-prior",
         cascade=name != "no-cascade",
+        keep_history=name == _CHAT,
     )
 
-    def reset(_: Trace) -> None:
+    def reset(trace: Trace) -> None:
         find_mentions.cache_clear()
+        if params.keep_history:
+            planner.warm_history(trace.history)
         if params.cache:
             session.cache.hold(session.static)
 
