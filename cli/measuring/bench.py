@@ -15,7 +15,7 @@ def bench(
     encoding: Encoding = None,
     limit: Limit = None,
     rows: Annotated[
-        str | None, Option(metavar="NAMES", help="Of warm-1,cold,cache,drafts,agentx,floor,chat,tuned,shares, beside warm.")
+        str | None, Option(metavar="NAMES", help="Of warm-1,cold,cache,drafts,agentx,floor,chat,tuned,shares.")
     ] = None,
     no_warm: Annotated[bool, Option("--no-warm", help="Leave out warm, and count speed against the server.")] = False,
     against: Annotated[

@@ -35,6 +35,7 @@ def test_the_model_plans_all_that_the_prior_cannot_judge(cascading):
     follow_up = Request(HEAT.text, (Turn("user", "is it cold"), Turn("assistant", "Yes.")))
     fewer = planner.toolsets.of([each for each in planner.session.bundle.tools if each.name == "set_heat"])
     assert planner.plan(Request("zebra quartz")).stats.steps
+    assert planner.plan(Request(f"don't {HEAT.text}")).stats.steps
     assert planner.plan(follow_up).stats.steps
     assert planner.plan(HEAT, PlanParams(toolset=fewer)).stats.steps
     assert planner.plan(HEAT, PlanParams(cascade=False)).stats.steps
