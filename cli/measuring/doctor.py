@@ -11,6 +11,8 @@ from agentx.cli.output import count, print_json, say
 if TYPE_CHECKING:
     from agentx.runtime.planner.doctor import Fit, Report
 
+_REINSTALL = "pip install --force-reinstall --no-deps --no-cache-dir --no-binary llama-cpp-python llama-cpp-python"
+
 
 def doctor(
     folder: Annotated[Path | None, Argument(metavar="[DIR]", help="A bundle to try here.", show_default=False)] = None,
@@ -41,6 +43,9 @@ def _machine(report: "Report") -> list[tuple[str, str]]:
         parts = [engine.release, "the default" * (name == report.default_engine), engine.gpu or "no GPU"]
         parts.append(f"compiled for {' '.join(engine.features)}" * bool(engine.features))
         lines.append((name, engine.fault or "; ".join(filter(None, parts))))
+        if engine.unused_features:
+            cause = f"{name} was built without this CPU's {' '.join(engine.unused_features)}, and is slower for it"
+            lines.append(("slow", f"{cause}. To compile it for this machine: {_REINSTALL}=={engine.release}"))
     return lines
 
 

@@ -18,6 +18,9 @@ from agentx.runtime.planner.probe import check_kv, kv_gap, try_request
 from agentx.runtime.planner.session import Session
 
 PROCESS_BYTES = 130_000_000  # Python, its libraries and the engine's buffers, as measured with SmolLM2-360M
+# llama.cpp has these names for the features that its kernels gain from.
+_IN_LLAMA = {name: name.upper() for name in ("avx", "avx2", "fma", "f16c", "avx_vnni", "avx512_vnni", "dotprod")}
+_IN_LLAMA |= {"avx512f": "AVX512", "asimd": "NEON", "asimddp": "DOTPROD", "i8mm": "MATMUL_INT8"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,9 @@ class EngineReport:
     features: list[str] = field(default_factory=list)  # of the CPU, that it was compiled to use
     gpu: str | None = None
     fault: str | None = None
+    unused_features: list[str] = field(
+        default_factory=list
+    )  # the CPU's vector instructions that it was compiled without
 
 
 @dataclass
@@ -85,7 +91,10 @@ def _engine(name: str) -> EngineReport:
             return EngineReport(f"{mlx_library.mx.__version__}, with mlx-lm {release}", [], mlx_library.gpu())
         from agentx.runtime.engines.llama import library as llama_library
 
-        return EngineReport(release, llama_library.features(), llama_library.gpu())
+        compiled = llama_library.features()
+        wanted = [_IN_LLAMA[flag] for flag in machine.features() if flag in _IN_LLAMA]
+        unused = [each for each in wanted if each not in compiled]
+        return EngineReport(release, compiled, llama_library.gpu(), unused_features=unused)
     except AgentxError as error:
         return EngineReport(fault=str(error))
 

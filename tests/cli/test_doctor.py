@@ -3,6 +3,7 @@ import json
 from agentx.artifacts.bundle.reader import Bundle
 from agentx.runtime import engines
 from agentx.runtime.engines import machine
+from agentx.runtime.engines.llama import library
 from workloads import flip
 
 
@@ -11,6 +12,14 @@ def test_it_shows_the_machine_and_both_engines(agentx):
     assert report["cores"] >= 1 and report["memory_bytes"] > 10**8 and report["bundle"] is None
     assert [(name, each["fault"]) for name, each in report["engines"].items()] == [("llama.cpp", None), ("mlx", None)]
     assert "mlx-lm" in agentx("doctor").out
+
+
+def test_it_says_when_the_engine_lacks_the_cpus_vector_instructions(agentx, monkeypatch):
+    monkeypatch.setattr(machine, "features", lambda: ["avx", "avx2", "avx512f", "sse4_2"])
+    monkeypatch.setattr(library, "features", lambda: ["SSE3", "AVX"])
+    assert "was built without this CPU's AVX2 AVX512, and" in agentx("doctor").out
+    monkeypatch.setattr(library, "features", lambda: ["AVX", "AVX2", "AVX512"])
+    assert "was built without" not in agentx("doctor").out
 
 
 def test_a_bundle_that_fits_has_its_cost_curve_shown(agentx, bundle, for_mlx):
