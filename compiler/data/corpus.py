@@ -13,7 +13,7 @@ from agentx.artifacts.records import Json, Tool, Trace, Turn, without_results
 from agentx.artifacts.turns import without_calls
 from agentx.compiler.data.grounding.marking import Marker
 from agentx.compiler.data.held_back import draw_held_back
-from agentx.compiler.data.ranks import rank_of, without_overruled
+from agentx.compiler.data.ranks import rank_of, without_continued, without_overruled
 from agentx.compiler.data.small_talk import small_talk
 from agentx.runtime.prompt.synthetic_examples import synthetic_examples
 from agentx.runtime.values.marks import by_tool, marked_tool
@@ -113,7 +113,7 @@ def right_by_tool(traces: Sequence[Trace], right: Sequence[bool]) -> dict[str, t
 def _distinct(traces: Sequence[Trace], *, trained: bool) -> dict[bytes, Trace]:
     """Of the traces for one request, only those of the highest rank stay."""
     known: dict[bytes, Trace] = {}
-    for trace in map(_with_conversation if trained else bare, without_overruled(traces)):
+    for trace in map(_with_conversation if trained else bare, without_overruled(without_continued(traces))):
         known.setdefault(identity(trace), trace)
     return known
 

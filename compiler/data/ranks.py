@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from agentx.artifacts.records import Trace
+from agentx.artifacts.records import Trace, dump
 from agentx.compiler.data.small_talk import is_small_talk
 from agentx.runtime.planner.pins import request_key
 
@@ -36,6 +36,17 @@ def repeats_by_rank(traces: Sequence[Trace]) -> dict[int, int]:
 def with_repeats(traces: Sequence[Trace]) -> list[Trace]:
     repeats = repeats_by_rank(traces)
     return [trace for trace in traces for _ in range(repeats[rank_of(trace)])]
+
+
+def without_continued(traces: Sequence[Trace]) -> Sequence[Trace]:
+    """Leaves out a model's trace if another goes on from it. A server logs a fallback's plan anew after each round."""
+
+    def key(trace: Trace, calls: int) -> bytes:
+        made = [[call.name, call.arguments] for call in trace.calls[:calls]]
+        return dump([trace.generated_by, trace.request, trace.context, [turn.content for turn in trace.history], made])
+
+    continued = {key(each, size) for each in traces if each.generated_by for size in range(1, len(each.calls))}
+    return [each for each in traces if key(each, len(each.calls)) not in continued] if continued else traces
 
 
 def without_overruled(traces: Sequence[Trace]) -> Sequence[Trace]:

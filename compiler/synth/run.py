@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
+from agentx.artifacts.endpoint import NoAnswerError
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.progress import Progress
 from agentx.artifacts.records import Tool, Trace
-from agentx.compiler.synth.chat import Chat, NoAnswerError, Reply
+from agentx.compiler.synth.chat import Chat, Reply
 from agentx.compiler.synth.collection import REPEATED, Collection, is_for_test
 from agentx.compiler.synth.coverage import Coverage
 from agentx.compiler.synth.curriculum import Curriculum, quotas, shares_by_arguments

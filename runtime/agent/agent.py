@@ -20,7 +20,10 @@ class RunOptions(TypedDict, total=False):
     allow: str | Sequence[str]  # patterns of the tools that need no consent
     consent: Callable[[Call], bool] | None  # asked about any other that does. Without it, those are refused
     timeout: float  # seconds for each call
-    min_confidence: float
+    min_confidence: float | None
+    fallback: str | None  # the URL of an OpenAI-compatible server, which plans under that confidence
+    fallback_model: str | None
+    fallback_timeout: float
     stepwise: bool
     dry_run: bool
     log: str | os.PathLike[str] | None

@@ -6,11 +6,13 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from agentx.artifacts.errors import AgentxError, InputError, PlanError
 from agentx.artifacts.records import Call, Trace, Turn
 from agentx.artifacts.turns import assistant_turn
+from agentx.runtime.agent.fallback import Fallback, threshold_for
 from agentx.runtime.agent.loop import Policy
 from agentx.runtime.agent.shared import SharedModel
 from agentx.runtime.agent.steps import Run, Step
@@ -29,7 +31,10 @@ class Options:
     allow: str | Sequence[str] = ()
     consent: Callable[[Call], bool] | None = None
     timeout: float = 30.0
-    min_confidence: float = 0.0
+    min_confidence: float | None = None
+    fallback: str | None = None
+    fallback_model: str | None = None
+    fallback_timeout: float = 10.0
     stepwise: bool = False
     dry_run: bool = False
     log: str | os.PathLike[str] | None = None
@@ -38,7 +43,7 @@ class Options:
     def __post_init__(self) -> None:
         if not 0 < self.timeout <= threading.TIMEOUT_MAX:
             raise InputError(f"the timeout must be a number of seconds over 0, not {self.timeout}")
-        if not 0 <= self.min_confidence <= 1:
+        if not 0 <= (self.min_confidence or 0) <= 1:
             raise InputError(f"the least confidence must be from 0 to 1, not {self.min_confidence}")
         if self.log is not None and not self.dry_run:
             log.append(Path(self.log), None)
@@ -53,6 +58,8 @@ class Chat:
         self._lasts = lasts
         self._given = checked_turns(history)  # which alone counts towards a request's limit, unlike the tools' results
         self._history = list(self._given)
+        url = options.fallback
+        fallback = None if url is None else Fallback(url, options.fallback_model, options.fallback_timeout)
         with model.turn() as planner:
             bundle = planner.session.bundle
             free = planner.session.engine.capabilities.context - len(planner.session.renderer.static)
@@ -64,6 +71,9 @@ class Chat:
         )
         self._executor = Executor(tools, planner.facts.allowed_values, permissions, options.timeout, options.on_step)
         self._facts = planner.facts
+        self._fallback = partial(fallback.plan, planner) if fallback else None
+        threshold = threshold_for(planner, options.min_confidence, fallback)
+        self._policy = Policy(threshold, options.stepwise, options.dry_run, hands_over=bool(fallback))
         self._params = PlanParams(toolset=toolset, keep_history=lasts)
 
     @property
@@ -73,10 +83,11 @@ class Chat:
     def send(self, request: str, *, context: str = "") -> Run:
         """Plans, runs and answers. Raises `PlanError` if the model gives no plan, in which case nothing has run."""
         options = self._options
-        policy = Policy(options.min_confidence, options.stepwise, options.dry_run)
         asked = replace(checked_request(request, self._given, context), history=tuple(self._history))
         try:
-            run, trace = Task(self._model, self._executor, policy, self._params).run(asked)
+            run, trace = Task(self._model, self._executor, self._policy, self._params, fallback=self._fallback).run(
+                asked
+            )
         except PlanError:
             self._log(Trace(asked.text, (), asked.history, asked.context, outcome="failed"), confidence=0.0)
             raise

@@ -13,6 +13,7 @@ from agentx.artifacts.errors import PlanError, UnlistedError
 from agentx.artifacts.records import Call, Missing, Request
 from agentx.runtime.agent.arbiter.reports import plain
 from agentx.runtime.agent.call_log import CallLog
+from agentx.runtime.agent.fallback import FallbackPlan
 from agentx.runtime.agent.lookups import failed_like, failed_lookups
 from agentx.runtime.agent.messages import call_text, failure_note, failure_report
 from agentx.runtime.agent.replans import passed_on, skips_failure
@@ -20,8 +21,10 @@ from agentx.runtime.agent.steps import Outcome, Step
 from agentx.runtime.replies.replies import Replies
 
 MAX_REPLANS = 2
+_NO_FALLBACK = "The larger model did not say whether more is due"
 _NO_WAY = "I found no way on"
 _MAX_STEPS = 40  # of a stepwise task
+_MAX_ROUNDS = 8  # of a fallback's calls
 _MAX_POLLS = 3  # equal calls in a row with equal results
 
 
@@ -30,6 +33,7 @@ class Policy:
     min_confidence: float = 0.0
     stepwise: bool = False
     dry_run: bool = False
+    hands_over: bool = False  # whether a fallback plans in place of an unsure model
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,13 @@ class MakePlan:
     request: Request
     single: bool = False  # whether only the next call is wanted
     calls_due: bool = False  # whether the arbiter has said that a call must still be made
+
+
+@dataclass(frozen=True)
+class HandOver:
+    """The driver asks the fallback for the request's next calls, and calls `handed`."""
+
+    request: Request
 
 
 @dataclass(frozen=True)
@@ -75,10 +86,13 @@ class AgentLoop:
     def __init__(
         self, request: Request, policy: Policy, call_log: CallLog, read_only: Collection[str], replies: Replies
     ) -> None:
-        self.action: MakePlan | Execute | Reconsider | Answer | Finish = MakePlan(request)
+        self.action: MakePlan | HandOver | Execute | Reconsider | Answer | Finish = MakePlan(request)
         self.call_log = call_log
         self.steps: list[Step] = []
         self.replans = 0
+        self.generated_by = ""  # the fallback's model, once that has taken the request
+        self._rounds = 0  # of its calls
+        self._instead = Finish("unsure", "")  # if the fallback fails
         self._request = request
         self._policy = policy
         self._read_only = read_only
@@ -111,12 +125,35 @@ class AgentLoop:
         elif self.action.single:
             self._execute(calls)
         elif unsure and not self.replans:
-            self.action = Finish("unsure", self._replies.confirmation(calls, self._request.text))
-        elif self._policy.dry_run:
+            self._doubt(Finish("unsure", self._replies.confirmation(calls, self._request.text)))
+        else:
+            self._adopt(() if unsure else calls)
+
+    def handed(self, plan: FallbackPlan | None) -> None:
+        """Takes the fallback's next calls, or None if it has failed. From then on, the request is the fallback's."""
+        if not plan:
+            self.action = Finish("failed", self._report(_NO_FALLBACK)) if self.steps else self._instead
+            return
+        self.generated_by = plan.model
+        self._policy = replace(self._policy, stepwise=False)
+        self._rounds += 1
+        if plan.is_question:
+            self.asked(plan.text)
+        elif plan.calls or self._policy.dry_run:
+            self._adopt(plan.calls)
+        else:
+            self.action = Answer(may_replan=False) if self.steps else Finish("done", plan.text)
+
+    def _doubt(self, asking: Finish) -> None:
+        self._instead = asking
+        self.action = HandOver(self._request) if self._policy.hands_over else asking
+
+    def _adopt(self, calls: Sequence[Call]) -> None:
+        if self._policy.dry_run:
             self.steps = [Step(name=call.name, arguments=call.arguments, status="planned") for call in calls]
             self.action = Finish("planned", "")
         else:
-            self._plan = () if unsure else calls
+            self._plan = calls
             self._start = len(self.steps)
             self._made_before = len(self.call_log.made)
             needed = set[int]().union(*self.call_log.needs(self._plan))
@@ -124,11 +161,14 @@ class AgentLoop:
             self.call_log.expect(self._plan)
             self._execute(self._plan)
 
-    def asked(self, question: str, missing: Missing | None = None) -> None:
+    def asked(self, question: str, missing: Missing | None = None, confidence: float = 1.0) -> None:
         """Ends the loop with a question to the user. If calls have run, it is a part of their report."""
-        self.action = (
-            Finish("failed", self._report(question), missing) if self.steps else Finish("unsure", question, missing)
-        )
+        if self.steps:
+            self.action = Finish("failed", self._report(question), missing)
+        elif confidence < self._policy.min_confidence:
+            self._doubt(Finish("unsure", question, missing))
+        else:
+            self.action = Finish("unsure", question, missing)
 
     def executed(self, steps: Sequence[Step]) -> None:
         assert isinstance(self.action, Execute)
@@ -175,6 +215,8 @@ class AgentLoop:
             self.asked(str(error))
         elif self.steps:
             self.action = Finish("failed", self._report(f"{_NO_WAY}: {error}"))
+        elif self._policy.hands_over and isinstance(self.action, MakePlan):
+            self._doubt(Finish("unsure", self._replies.confirmation((), self._request.text)))
         else:
             raise error
 
@@ -221,8 +263,12 @@ class AgentLoop:
         self._owed -= _names([step for step in own if step.status == "done" and step not in read_before])
         self._owed |= self._left_undone(own)
         failed = next((step for step in own if step.status == "failed"), None)
-        may_replan = self.replans < MAX_REPLANS and bool(self._plan) and not cause
-        if not (failed and may_replan and self.steps.count(failed) == 1):
+        may_replan = self.replans < MAX_REPLANS and bool(self._plan) and not (cause or self.generated_by)
+        if self.generated_by and not (cause or failed or self._owed) and any(each.status == "done" for each in own):
+            # Most models make a call only once they have the results that it needs, so more may be due.
+            is_endless = self._rounds >= _MAX_ROUNDS
+            self.action = Finish("failed", self._report(_NO_WAY)) if is_endless else HandOver(self.request)
+        elif not (failed and may_replan and self.steps.count(failed) == 1):
             self._conclude(may_replan, cause)
         elif failed.error_type:  # the plan was at fault, so another may well do better
             self.replan(failure_note(failed))

@@ -48,9 +48,11 @@ class Run:
     # These are the calls that succeeded as a history has them, with their references and results.
     made: tuple[Call, ...] = field(default=(), compare=False, repr=False)
     missing: Missing | None = None  # the values that the answer asks for
+    generated_by: str = ""  # the fallback's model, if that made the plan
 
     def to_json(self) -> dict[str, Json]:
         stats = {name: round(value, 6) for name, value in asdict(self.stats).items()}
         told = {"answer": self.answer, "outcome": self.outcome, "confidence": round(self.confidence, 4)}
         told |= {"missing": self.missing.to_json()} if self.missing else {}
+        told |= {"generated_by": self.generated_by} if self.generated_by else {}
         return {"request": self.request, "calls": [step.to_json() for step in self.calls], **told, "stats": stats}

@@ -11,7 +11,8 @@ from agentx.artifacts.records import READS, Request, Tool, Trace
 from agentx.runtime.agent.arbiter.arbiter import Verdict
 from agentx.runtime.agent.arbiter.text_stream import GenerationParams
 from agentx.runtime.agent.call_log import CallLog
-from agentx.runtime.agent.loop import AgentLoop, Answer, Execute, Finish, MakePlan, Policy, Reconsider
+from agentx.runtime.agent.fallback import FallbackPlan
+from agentx.runtime.agent.loop import AgentLoop, Answer, Execute, Finish, HandOver, MakePlan, Policy, Reconsider
 from agentx.runtime.agent.steps import Run, RunStats, Step
 from agentx.runtime.agent.tools.executor import Executor
 from agentx.runtime.planner.planner import Plan
@@ -41,6 +42,7 @@ class Task:
     policy: Policy
     params: PlanParams
     on_text: Callable[[str], None] | None = None  # gets each answer, then a newline
+    fallback: Callable[[Request, Sequence[Tool]], FallbackPlan | None] | None = None
 
     def run(self, request: Request, first: Plan | None = None) -> tuple[Run, Trace]:
         """Returns the run, and the trace to log. Raises `PlanError` only if nothing has run.
@@ -65,7 +67,7 @@ class Task:
             seconds[type(action)] += perf_counter() - started
         stats = RunStats(
             seconds=perf_counter() - began,
-            plan_seconds=seconds[MakePlan],
+            plan_seconds=seconds[MakePlan] + seconds[HandOver],
             tool_seconds=seconds[Execute],
             answer_seconds=seconds[Answer] + seconds[Reconsider],
             prompt_tokens=first.stats.prompt_tokens if first else 0,
@@ -81,9 +83,12 @@ class Task:
             stats=stats,
             made=tuple(call_log.made),
             missing=action.missing,
+            generated_by=loop.generated_by,
         )
-        calls = call_log.made if run.outcome == "done" or not first else first.calls
-        trace = Trace(request.text, tuple(calls), request.history, request.context, run.answer, outcome=run.outcome)
+        calls = call_log.made if run.outcome == "done" or run.generated_by or not first else first.calls
+        trace = Trace(
+            request.text, tuple(calls), request.history, request.context, run.answer, run.generated_by, run.outcome
+        )
         return run, trace if calls else replace(trace, missing=run.missing)
 
     def _advance(self, loop: AgentLoop) -> Plan | None:
@@ -93,6 +98,8 @@ class Task:
                 plan = self.model.plan(request, replace(self.params, single=single))
                 _submit(plan, loop)
                 return plan
+            case HandOver(request) if self.fallback:
+                loop.handed(self.fallback(request, [each.tool for each in self.executor.tools.values()]))
             case Execute(calls):
                 loop.executed(self.executor.execute(calls, loop.call_log))
             case Reconsider(failed):
@@ -109,6 +116,6 @@ class Task:
 
 def _submit(plan: Plan, loop: AgentLoop) -> None:
     if plan.missing:
-        loop.asked(plan.question, plan.missing)
+        loop.asked(plan.question, plan.missing, plan.confidence)
     else:
         loop.planned(plan.calls, plan.confidence)

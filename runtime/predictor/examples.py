@@ -1,7 +1,9 @@
 """The example index holds the traces that a bundle keeps, and finds those nearest to a request."""
 
 import json
+import re
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from agentx.artifacts.arrays import Array, Arrays, greatest
 from agentx.artifacts.records import Call, Json, Trace
 from agentx.runtime.predictor.selector import Selection
 
+_CONTEXT = re.compile(rb'"role": ?"system"|"context": ?"')
 _NEIGHBOURS = 16
 _SHARPNESS = 6.0  # of a neighbour's weight in its similarity
 
@@ -34,6 +37,11 @@ class Examples:
         traces = [*(self[index] for index in range(self._count)), *map(Trace.from_json, self._listed("asking"))]
         origins = self._listed("origins")
         return [replace(each, origin=place) for each, place in zip(traces, origins, strict=True)] if origins else traces
+
+    @cached_property
+    def have_context(self) -> bool:
+        """Says whether some example has a context, or a turn of the system."""
+        return bool(_CONTEXT.search(self._arrays["records"].tobytes()))
 
     def steps(self, index: int) -> list[int]:
         """Returns the labels of an example's tools, in the order of its calls."""

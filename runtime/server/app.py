@@ -1,35 +1,40 @@
 """The web application joins the protocols' routes, the health check and the metrics to one queue."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 
 from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import ClientDisconnect
+from starlette.routing import Route
 
+from agentx.artifacts.errors import AgentxError
+from agentx.artifacts.records import Json
 from agentx.runtime.planner.planner import Planner
 from agentx.runtime.server.core.queue import Queue
-from agentx.runtime.server.core.responder import Responder
+from agentx.runtime.server.core.responder import Responder, ServerPolicy
 from agentx.runtime.server.core.watch import Reopen, follow_updates, lasting_fault
-from agentx.runtime.server.errors import ApiError
-from agentx.runtime.server.guard import admit
+from agentx.runtime.server.delivery import Delivery, json_response
+from agentx.runtime.server.errors import DROPPED, ApiError, api_error
+from agentx.runtime.server.guard import Guard, body_of
 from agentx.runtime.server.metrics import Metrics
-from agentx.runtime.server.openai.responses import error_response, json_response
-from agentx.runtime.server.openai.routes import openai_routes
+from agentx.runtime.server.protocols import anthropic, chat_completions, ollama, openai, responses
+from agentx.runtime.server.protocols.adapter import ErrorShape, Read, Served
+from agentx.runtime.server.protocols.response_store import ResponseStore
+
+_Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 def make_app(
-    planner: Planner,
-    name: str,
-    api_key: str | None,
-    waiting: int,
-    reopen: Reopen | None = None,
-    min_confidence: float = 0.0,
+    planner: Planner, name: str, guard: Guard, waiting: int, policy: ServerPolicy, reopen: Reopen | None = None
 ) -> FastAPI:
     """`name` is the model's, though a request may give any. With `reopen`, the server follows its folder's updates."""
-    queue = Queue(Responder(planner, min_confidence), waiting)
-    metrics = Metrics(queue, lambda: len(queue.responder.planner.toolsets.cached))
+    queue = Queue(Responder(planner, policy), waiting)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -39,23 +44,93 @@ def make_app(
             following.cancel()
         queue.close()
 
-    app = FastAPI(lifespan=lifespan, openapi_url=None)
-    app.include_router(openai_routes(queue, metrics, name, api_key))
+    routes = _Endpoints(queue, name, guard).routes()
+    app = FastAPI(routes=list(routes), lifespan=lifespan, openapi_url=None)
+    if guard.origins:
+        app.add_middleware(CORSMiddleware, guard.origins, ["GET", "POST"], ["*"], allow_private_network=True)
+    known = ", ".join(f"{min(route.methods or ())} {route.path_format}" for route in routes)
 
     @app.exception_handler(ApiError)
     @app.exception_handler(HTTPException)
-    async def refuse(_: Request, error: ApiError | HTTPException) -> Response:
-        return error_response(error if isinstance(error, ApiError) else ApiError(error.status_code, error.detail))
+    async def refuse(request: Request, error: ApiError | HTTPException) -> Response:
+        if isinstance(error, HTTPException):
+            cause = f"there is no route {request.method} {request.url.path[:80]}. There are: {known}"
+            error = ApiError(error.status_code, cause)
+        return json_response(_error_shape(request)(error), error.status)
 
-    @app.get("/health")
-    async def health() -> Response:
-        if cause := await lasting_fault(queue):
+    return app
+
+
+def _error_shape(request: Request) -> ErrorShape:
+    if request.url.path.startswith("/api/"):
+        return ollama.error_json
+    is_anthropics = request.url.path.startswith("/v1/messages") or "anthropic-version" in request.headers
+    return anthropic.error_json if is_anthropics else openai.error_json
+
+
+class _Endpoints:
+    def __init__(self, queue: Queue, name: str, guard: Guard) -> None:
+        self._queue = queue
+        self._name = name
+        self._guard = guard
+        self._since = int(time.time())
+        self._metrics = Metrics(queue, lambda: len(queue.responder.planner.toolsets.cached))
+
+    def routes(self) -> list[Route]:
+        posted = {
+            "/v1/chat/completions": self._answering(chat_completions.read),
+            "/v1/responses": self._answering(partial(responses.read, store=ResponseStore())),
+            "/v1/messages": self._answering(anthropic.read),
+            "/api/chat": self._answering(ollama.read),
+            "/api/show": self._describing(ollama.show),
+        }
+        fetched = {
+            "/api/tags": self._describing(ollama.tags),
+            "/api/version": self._describing(ollama.version),
+            "/v1/models": self._describing(openai.models),
+            "/v1/models/{name:path}": self._model,
+            "/health": self._health,
+            "/metrics": self._scrape,
+        }
+        tables = {"POST": posted, "GET": fetched}
+        return [Route(*each, methods=[method]) for method, table in tables.items() for each in table.items()]
+
+    @property
+    def _served(self) -> Served:
+        return Served(self._name, self._queue.responder.planner.session.bundle, self._since)
+
+    def _answering(self, read: Read) -> _Endpoint:
+        async def answer(request: Request) -> Response:
+            try:
+                self._guard.admit(request)
+                exchange = read(await body_of(request), self._served)
+                job = self._queue.submit(exchange.question, exchange.stream)
+            except (ApiError, AgentxError, ClientDisconnect) as error:
+                refusal = ApiError(DROPPED, "dropped") if isinstance(error, ClientDisconnect) else api_error(error)
+                self._metrics.failed(refusal.status)
+                raise refusal from None
+            return Delivery(job, exchange, _error_shape(request), self._metrics)
+
+        return answer
+
+    def _describing(self, describe: Callable[[Served], Json]) -> _Endpoint:
+        async def answer(request: Request) -> Response:
+            self._guard.admit(request)
+            return json_response(describe(self._served))
+
+        return answer
+
+    async def _model(self, request: Request) -> Response:
+        self._guard.admit(request)
+        if request.path_params["name"] != self._name:
+            raise ApiError(404, f'the only model is "{self._name}"', "model_not_found", "model")
+        return json_response(openai.model(self._served))
+
+    async def _health(self, _: Request) -> Response:
+        if cause := await lasting_fault(self._queue):
             return json_response({"status": "unavailable", "cause": cause}, 503)
         return json_response({"status": "ok"})
 
-    @app.get("/metrics")
-    async def scrape(request: Request) -> Response:
-        admit(request, api_key)
-        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
-
-    return app
+    async def _scrape(self, request: Request) -> Response:
+        self._guard.admit(request)
+        return Response(generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)

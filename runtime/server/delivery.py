@@ -1,73 +1,34 @@
-"""These routes serve OpenAI's API, and deliver each completion."""
+"""A delivery sends a job's reply to its client, and cancels the job if the client leaves."""
 
 import asyncio
 import time
 
-from fastapi import APIRouter, Request, Response
-from starlette.requests import ClientDisconnect
+import msgspec
+from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
-from agentx.artifacts.errors import AgentxError
+from agentx.artifacts.records import Json
 from agentx.runtime.server.core.exchange import Reply
-from agentx.runtime.server.core.queue import Job, Queue
-from agentx.runtime.server.errors import DROPPED, ApiError
-from agentx.runtime.server.guard import admit, body_of
+from agentx.runtime.server.core.queue import Job
+from agentx.runtime.server.errors import DROPPED, ApiError, api_error
 from agentx.runtime.server.metrics import Metrics
-from agentx.runtime.server.openai.requests import read_question
-from agentx.runtime.server.openai.responses import (
-    Completion,
-    api_error,
-    error_json,
-    error_response,
-    event,
-    json_response,
-)
-from agentx.runtime.server.openai.schema import read_body
+from agentx.runtime.server.protocols.adapter import ErrorShape, Exchange
 
-_STREAM = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache")]
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
 
-def openai_routes(queue: Queue, metrics: Metrics, name: str, api_key: str | None) -> APIRouter:
-    router = APIRouter()
-    model = {"id": name, "object": "model", "created": int(time.time()), "owned_by": "agentx"}
-
-    @router.post("/v1/chat/completions")
-    async def complete(request: Request) -> Response:
-        try:
-            admit(request, api_key)
-            body = read_body(await body_of(request))
-            bundle = queue.responder.planner.session.bundle
-            job = queue.submit(read_question(body, bundle.manifest.prompt_format.instructions), bool(body.stream))
-        except (ApiError, AgentxError, ClientDisconnect) as error:
-            refusal = ApiError(DROPPED, "dropped") if isinstance(error, ClientDisconnect) else api_error(error)
-            metrics.failed(refusal.status)
-            return error_response(refusal)
-        with_usage = bool(body.stream_options and body.stream_options.include_usage)
-        return _Delivery(job, Completion(name, bundle.id[7:23], with_usage), bool(body.stream), metrics)
-
-    @router.get("/v1/models")
-    async def models(request: Request) -> Response:
-        admit(request, api_key)
-        return json_response({"object": "list", "data": [model]})
-
-    @router.get("/v1/models/{wanted:path}")
-    async def one_model(request: Request, wanted: str) -> Response:
-        admit(request, api_key)
-        if wanted != name:
-            raise ApiError(404, f'the only model is "{name}"', "model_not_found", "model")
-        return json_response(model)
-
-    return router
+def json_response(value: Json, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(value), status, _HEADERS.get(status), "application/json")
 
 
-class _Delivery(Response):
-    """A delivery sends a job's reply. Nothing is sent before its first event, so an error still has its status."""
+class Delivery(Response):
+    """Nothing is sent before the job's first event, so an error still has its status."""
 
-    def __init__(self, job: Job, completion: Completion, stream: bool, metrics: Metrics) -> None:
+    def __init__(self, job: Job, exchange: Exchange, error_json: ErrorShape, metrics: Metrics) -> None:
         super().__init__()
         self._job = job
-        self._completion = completion
-        self._stream = stream
+        self._exchange = exchange
+        self._error_json = error_json
         self._metrics = metrics
         self._began = time.perf_counter()
         self._counted = False
@@ -85,21 +46,20 @@ class _Delivery(Response):
                 self._metrics.failed(DROPPED)
 
     async def _deliver(self, scope: Scope, receive: Receive, send: Send) -> None:
-        completion = self._completion
+        writer = self._exchange.writer
         got = await self._next()
         if isinstance(got, ApiError):
-            return await error_response(got)(scope, receive, send)
-        if isinstance(got, Reply) and not self._stream:
-            return await json_response(completion.whole(got))(scope, receive, send)
-        await send({"type": "http.response.start", "status": 200, "headers": _STREAM})
-        data = completion.chunk({"role": "assistant", "content": None if isinstance(got, Reply) and got.calls else ""})
+            return await json_response(self._error_json(got), got.status)(scope, receive, send)
+        if isinstance(got, Reply) and not self._exchange.stream:
+            return await json_response(writer.whole(got))(scope, receive, send)
+        headers = [(b"content-type", writer.stream_type.encode()), (b"cache-control", b"no-cache")]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        data = writer.opening(got)
         while isinstance(got, str):
-            await send(
-                {"type": "http.response.body", "body": data + completion.chunk({"content": got}), "more_body": True}
-            )
+            await send({"type": "http.response.body", "body": data + writer.text(got), "more_body": True})
             data = b""
             got = await self._next()
-        data += event(error_json(got)) if isinstance(got, ApiError) else b"".join(completion.ending(got))
+        data += writer.failure(got) if isinstance(got, ApiError) else writer.ending(got)
         return await send({"type": "http.response.body", "body": data})
 
     async def _next(self) -> str | Reply | ApiError:

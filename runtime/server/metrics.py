@@ -15,6 +15,9 @@ class Metrics:
         ProcessCollector(registry=registry)
         self._requests = Counter("agentx_requests", "Requests. 499 is a dropped one.", ["status"], registry=registry)
         self._tokens = Counter("agentx_tokens", "Tokens. Cached ones count as prompt too.", ["kind"], registry=registry)
+        self._routes = Counter("agentx_plans", "First plans, by where they were made.", ["by"], registry=registry)
+        for route in ("device", "fallback", "fallback_failed"):
+            self._routes.labels(route)
         self._seconds = Histogram("agentx_request_seconds", "Time, with the wait.", buckets=_BUCKETS, registry=registry)
         Gauge("agentx_queue_length", "Requests running or waiting.", registry=registry).set_function(queue.__len__)
         Gauge("agentx_cached_grammars", "Sets of tools compiled.", registry=registry).set_function(grammars)
@@ -24,6 +27,8 @@ class Metrics:
 
     def replied(self, reply: Reply, seconds: float) -> None:
         self._requests.labels(200).inc()
+        if reply.route:
+            self._routes.labels(reply.route).inc()
         self._seconds.observe(seconds)
         counts = {"prompt": reply.prompt_tokens, "cached": reply.cached_tokens, "completion": reply.output_tokens}
         for kind, count in counts.items():

@@ -9,6 +9,8 @@ import uvicorn
 
 import workloads
 from agentx.runtime.server.app import make_app
+from agentx.runtime.server.core.responder import ServerPolicy
+from agentx.runtime.server.guard import Guard
 from agentx.runtime.server.listening import listen, url_of
 
 
@@ -20,11 +22,14 @@ HOME = offered(*workloads.HOME_TOOLS)
 
 
 @contextmanager
-def serving(planner, api_key=None, waiting=16, reopen=None, min_confidence=0.0):
+def serving(planner, api_key=None, waiting=16, reopen=None, origins=(), **policy):
     """Gives a client."""
     with listen("127.0.0.1", 0, api_key) as listener:
         server = uvicorn.Server(
-            uvicorn.Config(make_app(planner, "home", api_key, waiting, reopen, min_confidence), log_level="error")
+            uvicorn.Config(
+                make_app(planner, "home", Guard(api_key, origins), waiting, ServerPolicy(**policy), reopen),
+                log_level="error",
+            )
         )
         url, thread = url_of(listener), Thread(target=server.run, args=([listener],))
         thread.start()
@@ -34,6 +39,10 @@ def serving(planner, api_key=None, waiting=16, reopen=None, min_confidence=0.0):
         finally:
             server.should_exit = True
             thread.join()
+
+
+def root_of(client):
+    return str(client.base_url).removesuffix("/v1/")
 
 
 def ask(client, *messages, **options):

@@ -16,6 +16,7 @@ class PendingPlan:
     start: int  # how many calls the client had made when it was planned
     confidence: float | None = None  # None for a plan that the planner did not make
     closing: bool = False  # whether it only meets the client's demand for a call, so that it may repeat one
+    generated_by: str = ""  # the fallback's model, if that made it
 
     def fits(self, made: Sequence[Step]) -> bool:
         """Says whether the plan starts with these calls."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from agentx.artifacts.errors import AgentxError
+from agentx.runtime.agent.fallback import FallbackPlan
 from agentx.runtime.server.core.exchange import Question, Reply
 from agentx.runtime.server.core.responder import Responder
 
@@ -60,9 +61,7 @@ class Queue:
             if (stream or not isinstance(event, str)) and not job.cancelled.is_set():
                 loop.call_soon_threadsafe(job.events.put_nowait, event)
 
-        future = self._thread.submit(self._work, self.responder, question, job, emit)
-        future.add_done_callback(lambda _: self._jobs.discard(job))
-        job.withdraw = future.cancel
+        self._start(question, job, emit)
         return job
 
     def hand_over(self, responder: Responder) -> None:
@@ -76,11 +75,37 @@ class Queue:
             job.cancel()
         self._thread.shutdown()
 
-    def _work(self, responder: Responder, question: Question, job: Job, emit: Callable[[Event], None]) -> None:
-        try:
-            with responder.planner.session.interruptible(job.check):
-                emit(responder.respond(question, emit))
-        except _CancelledError:
-            pass
-        except BaseException as error:  # a panic in a Rust library is no Exception
-            emit(error)
+    def _start(self, question: Question, job: Job, emit: Callable[[Event], None]) -> None:
+        """Runs a job in turns at the engine. Between two, it waits for the fallback, and the engine serves others."""
+        loop = asyncio.get_running_loop()
+        responder = self.responder
+        turn = responder.respond(question, emit)
+
+        def work(handed: FallbackPlan | None) -> None:
+            try:
+                with responder.planner.session.interruptible(job.check):
+                    ask = turn.send(handed)
+                job.check()
+                threading.Thread(target=wait_for, args=(ask,), daemon=True).start()
+            except StopIteration as end:
+                emit(end.value)
+            except BaseException as error:  # a panic in a Rust library is no Exception
+                emit(error)
+
+        def wait_for(ask: Callable[[], FallbackPlan | None]) -> None:
+            try:
+                loop.call_soon_threadsafe(go_on, ask())
+            except BaseException as error:
+                emit(error)
+
+        def go_on(handed: FallbackPlan | None) -> None:
+            if job.cancelled.is_set():
+                self._jobs.discard(job)
+            elif self.responder is not responder:  # whose engine is closed by now
+                self._start(question, job, emit)
+            else:
+                future = self._thread.submit(work, handed)
+                future.add_done_callback(lambda done: self._jobs.discard(job) if done.cancelled() else None)
+                job.withdraw = future.cancel
+
+        go_on(None)

@@ -4,25 +4,30 @@ It keeps no loop between questions, only the plans that were made. For each ques
 client's results, and goes on from there. So a question that is sent twice gets the same calls.
 """
 
+import logging
 import re
 import secrets
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
+from typing import TypeVar
 
 from agentx.artifacts.cache import digest_of
 from agentx.artifacts.errors import InputError, PlanError, UnfinishedError, UnlistedError
-from agentx.artifacts.records import DESTROYS, READS, Call, Request, Tool, dump
+from agentx.artifacts.records import DESTROYS, READS, Call, Request, Tool, Trace, dump
 from agentx.runtime.agent.answers import Answerer
 from agentx.runtime.agent.arbiter.arbiter import Verdict
 from agentx.runtime.agent.arbiter.text_stream import GenerationParams
 from agentx.runtime.agent.call_log import CallLog, fingerprint_of
+from agentx.runtime.agent.fallback import Fallback, FallbackPlan, threshold_for
 from agentx.runtime.agent.lookups import failed_like
-from agentx.runtime.agent.loop import AgentLoop, Answer, Execute, Finish, MakePlan, Policy, Reconsider
+from agentx.runtime.agent.loop import AgentLoop, Answer, Execute, Finish, HandOver, MakePlan, Policy, Reconsider
 from agentx.runtime.agent.messages import failure_report
 from agentx.runtime.agent.steps import Step
+from agentx.runtime.agent.tools import log
 from agentx.runtime.decoding.loop import Stats
 from agentx.runtime.planner.memo import Memo
 from agentx.runtime.planner.planner import Plan, Planner
@@ -33,27 +38,41 @@ from agentx.runtime.server.core.pending_plan import PendingPlan
 from agentx.runtime.server.core.results import as_failure, judged, unwrapped
 from agentx.runtime.server.core.structured_output import OutputSchema
 
+_log = logging.getLogger("agentx")
 _MAX_PENDING = 512
 _MAX_SCHEMAS = 32
+_MAX_UNLEARNT = 400  # characters of system text, past which it only slows and misleads a model that has learnt none
 _FINAL = re.compile(r"final|answer|result|respon|finish|output|done|complete", re.IGNORECASE)
 _SURELY_FINAL = re.compile(r"final.?(answer|result|respon|output)", re.IGNORECASE)
 
 _Outcome = tuple[str, str]
+_Result = TypeVar("_Result")
+# Such work yields a function that asks the fallback, and is sent its result. So another thread can do the waiting.
+_Resumable = Generator[Callable[[], FallbackPlan | None], FallbackPlan | None, _Result]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerPolicy:
+    min_confidence: float | None = None
+    fallback: Fallback | None = None
+    log: Path | None = None  # of the fallback's plans
+    samples_plans: bool = False  # whether a request's temperature applies to its plan
 
 
 class Responder:
     """The plans under way are kept only to save time. One that is lost is made again."""
 
-    def __init__(self, planner: Planner, min_confidence: float = 0.0) -> None:
+    def __init__(self, planner: Planner, policy: ServerPolicy) -> None:
         self.planner = planner
-        self.min_confidence = min_confidence
+        self.policy = policy
+        self.min_confidence = threshold_for(planner, policy.min_confidence, policy.fallback)
         self.answerer = Answerer(planner)
         self.arbiter = self.answerer.arbiter  # which is made now, so that no request waits for it
         self.schemas = Memo[OutputSchema](_MAX_SCHEMAS)
         self.pending = OrderedDict[str, tuple[list[_Outcome], Sequence[PendingPlan]]]()
 
-    def respond(self, question: Question, on_text: Callable[[str], None]) -> Reply:
-        return _Turn(self, question, on_text).respond()
+    def respond(self, question: Question, on_text: Callable[[str], None]) -> _Resumable[Reply]:
+        return (yield from _Turn(self, question, on_text).respond())
 
 
 class _Turn:
@@ -65,7 +84,8 @@ class _Turn:
         self._read_only = {tool.name for tool in tools if tool.effect == READS} - self._destructive
         steps = [judged(step, reads=step.name in self._read_only) for step in question.steps]
         request = _fitted(question.request, self._planner) if question.tools else question.request
-        self._question = replace(question, request=request, steps=steps)
+        self._asked = question.request  # with all of its history
+        self._question = question.with_conversation(request, steps)
         self._on_text = on_text
         self._reply = Reply()
         self._must_call = question.required
@@ -75,11 +95,12 @@ class _Turn:
                 schema, lambda: OutputSchema.of(schema, self._planner.session.vocabulary)
             )
 
-    def respond(self) -> Reply:
+    def respond(self) -> _Resumable[Reply]:
         question = self._question
         try:
             if question.tools:
-                self._drive((self._recall() or self._recover()) if question.steps else [])
+                self._reply.route = None if question.steps else "device"
+                yield from self._drive((self._recall() or self._recover()) if question.steps else [])
             elif _has_failure(question.steps):
                 wording = self._planner.replies.wording(question.request)
                 self._decline(wording.phrase("failed", report=failure_report(question.steps)))
@@ -92,7 +113,7 @@ class _Turn:
             self._reply.unfinished = True
         return self._reply
 
-    def _drive(self, plans: list[PendingPlan]) -> None:
+    def _drive(self, plans: list[PendingPlan]) -> _Resumable[None]:
         """Runs the loop until it has calls for the client or ends. It starts with `plans`, and adds those it makes."""
         loop = self._new_loop(adopted=plans[0].start if plans else 0)
         used = 0
@@ -106,11 +127,18 @@ class _Turn:
                     if plans[used - 1].closing and plans[used - 1].start == len(self._question.steps):
                         raise PlanError(f"the model's call of {steps[0].name} cannot be made: {steps[0].error}")
                     loop.executed(steps)
-                case MakePlan() if used < len(plans):
+                case MakePlan() | HandOver() if used < len(plans):
                     self._submit(plans[used], loop)
                     used += 1
                 case _ if used < len(plans):  # an earlier reply went on to that plan
                     loop.replan()
+                case HandOver():
+                    if not loop.steps:  # the plan that was in doubt is dropped
+                        plans.clear()
+                        used = 0
+                    yield from self._hand_over(loop, plans)
+                case Finish("done", answer) if loop.generated_by and not loop.steps:
+                    return self._decline(answer)
                 case Finish(outcome, answer, missing) if outcome != "done":
                     self._decline(answer)
                     self._reply.missing = missing
@@ -121,8 +149,44 @@ class _Turn:
                 case _:
                     self._ask_model(loop, plans)
 
+    def _hand_over(self, loop: AgentLoop, plans: list[PendingPlan]) -> _Resumable[None]:
+        question = self._question
+        if question.single and loop.steps:
+            return loop.handed(FallbackPlan((), "", loop.generated_by))
+        plan = yield partial(self._ask_fallback, replace(self._asked, made=loop.request.made))
+        if not loop.steps:
+            self._reply.route = "fallback" if plan else "fallback_failed"
+        if plan and plan.calls:
+            calls = plan.calls[:1] if question.single else plan.calls
+            return plans.append(PendingPlan(calls, len(question.steps), generated_by=plan.model))
+        loop.handed(plan)
+        self._reply.generated_by = loop.generated_by
+        return None
+
+    def _ask_fallback(self, request: Request) -> FallbackPlan | None:
+        """Logs each plan at once, since a client may never send the results."""
+        policy = self._responder.policy
+        assert policy.fallback
+        required = self._question.required and not request.made
+        plan = policy.fallback.plan(self._planner, request, self._question.tools, required=required)
+        if plan and policy.log and (plan.calls or not (request.made or plan.is_question)):
+            labels = {"time": self._planner.facts.now.isoformat(timespec="seconds")}
+            calls = (*request.made, *plan.calls)
+            trace = Trace(
+                request.text, calls, self._question.request.history, request.context, "", plan.model, labels=labels
+            )
+            try:
+                log.append(policy.log, trace)
+            except InputError as error:
+                _log.warning("%s", error)
+        return plan
+
     def _submit(self, plan: PendingPlan, loop: AgentLoop) -> None:
         """Gives the loop a plan. One that the client has begun, or that only closes the request, is never in doubt."""
+        if plan.generated_by:
+            self._reply.generated_by = plan.generated_by
+            loop.handed(FallbackPlan(plan.calls, "", plan.generated_by))
+            return
         if plan.confidence is not None:
             self._reply.confidence = plan.confidence
         is_begun = plan.start < len(self._question.steps)
@@ -149,13 +213,18 @@ class _Turn:
             self._count_failure(0)
             loop.abort(error)
             self._must_call = False  # the user must answer first
+        except PlanError as error:
+            is_cut_short = isinstance(error, UnfinishedError) and question.max_tokens
+            if loop.steps or is_cut_short or not self._responder.policy.fallback:
+                raise
+            loop.abort(error)
 
     def _add(self, plan: Plan, loop: AgentLoop, plans: list[PendingPlan], *, closing: bool = False) -> None:
         """Adds a new plan to the `plans`, or ends the loop with its question."""
         if plan.missing:
             self._reply.confidence = plan.confidence
             self._must_call = False
-            loop.asked(plan.question, plan.missing)
+            loop.asked(plan.question, plan.missing, plan.confidence)
         else:
             confidence = None if closing else plan.confidence
             plans.append(PendingPlan(plan.calls, len(self._question.steps), confidence, closing))
@@ -163,7 +232,8 @@ class _Turn:
     def _recall(self) -> list[PendingPlan]:
         """Returns the kept plans, unless the client has since changed how an earlier call ended."""
         steps = self._question.steps
-        outcomes, plans = self._responder.pending.get(self._key(self._question.last_call_id, len(steps)), ([], ()))
+        key = self._key(self._question.conversation.last_call_id, steps[-1], len(steps))
+        outcomes, plans = self._responder.pending.get(key, ([], ()))
         return list(plans) if outcomes == _outcomes(steps[: len(outcomes)]) else []
 
     def _recover(self) -> list[PendingPlan]:
@@ -195,7 +265,7 @@ class _Turn:
         if left := [Step(name=call.name, arguments={}, status="skipped") for call in usual if call.name not in called]:
             pairs = zip(steps, accounts, strict=True)
             marked = [as_failure(step, unwrapped(step).result) if account else step for step, account in pairs]
-            self._question = replace(self._question, steps=[*marked, *left])
+            self._question = self._question.with_conversation(self._question.request, [*marked, *left])
 
     def _closing_call(self, request: Request) -> Plan:
         """The plan is over, and the client requires a call. Frameworks do that to get their tool for the answer."""
@@ -219,7 +289,7 @@ class _Turn:
 
     def _new_loop(self, adopted: int) -> AgentLoop:
         """Makes a loop that starts behind the client's first `adopted` calls."""
-        policy = Policy(self._responder.min_confidence)
+        policy = Policy(self._responder.min_confidence, hands_over=bool(self._responder.policy.fallback))
         loop = AgentLoop(self._question.request, policy, CallLog({}), self._read_only, self._planner.replies)
         if adopted:
             loop.resume([unwrapped(step) for step in self._question.steps[:adopted]])
@@ -235,10 +305,8 @@ class _Turn:
         calls = [(secrets.token_hex(12), Call(step.name, step.arguments)) for step in ready[: self._question.max_calls]]
         self._reply.calls = calls
         pending = self._responder.pending
-        pending[self._key(calls[-1][0], len(self._question.steps) + len(calls))] = (
-            _outcomes(self._question.steps),
-            plans,
-        )
+        key = self._key(*calls[-1], len(self._question.steps) + len(calls))
+        pending[key] = _outcomes(self._question.steps), plans
         if len(pending) > _MAX_PENDING:
             pending.popitem(last=False)
 
@@ -254,7 +322,7 @@ class _Turn:
             toolset=toolset,
             single=single or question.single,
             keep_history=True,
-            sampling=question.sampling,
+            sampling=question.sampling if self._responder.policy.samples_plans else None,
             max_tokens=question.max_tokens and min(question.max_tokens, self._planner.max_tokens),
         )
         plan = self._planner.plan(request, params)
@@ -305,14 +373,23 @@ class _Turn:
         self._reply.cached_tokens += loaded.cached
         self._reply.output_tokens += output_tokens
 
-    def _key(self, call_id: str, calls: int) -> str:
-        """The id is random, so a plan is found only by the client that it was made for."""
-        return digest_of(dump([call_id, calls, self._question.request.text]))
+    def _key(self, call_id: str | None, last: Call | Step, calls: int) -> str:
+        """The id is random, so a plan is found only by its own client. Without ids, all that led to it must agree."""
+        question = self._question
+        request = question.request
+        if question.conversation.last_call_id is not None:
+            return digest_of(dump([call_id, calls, request.text]))
+        history = [turn.to_json() for turn in request.history]
+        call = fingerprint_of(last.name, last.arguments).hex()
+        return digest_of(dump([call, calls, request.text, history, [tool.name for tool in question.tools]]))
 
 
 def _fitted(request: Request, planner: Planner) -> Request:
     """Cuts the history to what the context leaves beside a plan, or to the bundle's own room if that is less."""
     renderer = planner.session.renderer
+    is_long = sum(len(turn.content) for turn in request.history if turn.role == "system") > _MAX_UNLEARNT
+    if is_long and planner.session.bundle.manifest.training and not planner.predictors.examples.have_context:
+        request = replace(request, history=tuple(turn for turn in request.history if turn.role != "system"))
     system = renderer.history([turn for turn in request.history if turn.role == "system"])
     lasting = len(renderer.static) + len(planner.input_processor.facts_segment.tokens) + len(system)
     free = max(0, planner.session.settings.context - lasting)

@@ -115,6 +115,8 @@ def _opened(value: Json) -> list[Json]:
     if not isinstance(value, dict):
         return []
     fields = {bare_key(key): item for key, item in value.items()}
+    if fields.get("responsetype") == "action_done" and not any(parts_at(value, ".data.failed")):  # Home Assistant's
+        return [next(iter(parts_at(value, ".speech.plain.speech")), None) or fields.get("speechslots")]
     own = {key for key in fields.keys() - _ENVELOPE if not (key == "id" and "jsonrpc" in fields)}
     is_marked = bool(fields.keys() & (_ENVELOPE - {"type", "meta", "annotations"}))
     if "structuredcontent" in own and fields["structuredcontent"] is not None and not fields.get("iserror"):

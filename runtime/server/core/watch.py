@@ -62,7 +62,7 @@ async def follow_updates(queue: Queue, reopen: Reopen) -> None:
 
 
 def _successor(responder: Responder, reopen: Reopen) -> Responder:
-    return Responder(reopen(responder.planner.session), responder.min_confidence)
+    return Responder(reopen(responder.planner.session), responder.policy)
 
 
 async def lasting_fault(queue: Queue) -> str | None:

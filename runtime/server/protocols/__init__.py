@@ -1,1 +1,1 @@
-"""This adapter speaks OpenAI's Chat Completions protocol for the core."""
+"""Each protocol is one adapter, which reads a request as a question for the core and writes its reply."""

@@ -8,8 +8,8 @@ from agentx.datasets.workload import read_traces
 from agentx.runtime import load
 from agentx.runtime.planner.loading import open_planner
 from agentx.runtime.prompt.renderer import Renderer
-from agentx.runtime.server.openai.requests import read_question
-from agentx.runtime.server.openai.schema import read_body
+from agentx.runtime.server.protocols.adapter import read_body
+from agentx.runtime.server.protocols.conversation import Message, read_conversation
 from serving import answered, ask, calls_of, serving
 from workloads import HOME_TOOLS, House
 
@@ -22,7 +22,7 @@ def served(spliced):
 
 
 def history_of(messages):
-    return read_question(read_body(json.dumps({"messages": messages}).encode()), "").request.history
+    return read_conversation(read_body(json.dumps(messages).encode(), list[Message]), "", "call_").request.history
 
 
 def said(role, content, **more):

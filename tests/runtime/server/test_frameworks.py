@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -126,3 +127,67 @@ def test_the_agents_sdk_passes_on_an_mcp_servers_results_and_errors(url, tmp_pat
     assert answer.startswith("I could not finish. find_person failed: ") and "nobody is called Bo" in answer
     run("call Gus")
     assert (tmp_path / "log").read_text() == "dial 555-0100\n"
+
+
+def agents_sdk_by_default(tools, stream):
+    import agents
+    import openai
+
+    async def run():
+        async with openai.AsyncOpenAI() as client:  # since the SDK's shared one would outlive this event loop
+            agents.set_default_openai_client(client, use_for_tracing=False)
+            agent = agents.Agent(name="home", tools=[agents.function_tool(tool) for tool in tools])
+            if not stream:
+                return (await agents.Runner.run(agent, "call Gus")).final_output
+            result = agents.Runner.run_streamed(agent, "call Gus")
+            assert [event async for event in result.stream_events()]
+            return result.final_output
+
+    agents.set_tracing_disabled(True)
+    return asyncio.run(run())
+
+
+def langchain_by_default(model, tools, stream):
+    from langchain.agents import create_agent
+
+    agent, asked = create_agent(model, tools), {"messages": [("user", "call Gus")]}
+    modes = ["values", "messages"] if stream else ["values"]
+    *_, last = (state for mode, state in agent.stream(asked, stream_mode=modes) if mode == "values")
+    return last["messages"][-1].text
+
+
+def pydantic_ai_by_default(model, tools, stream):
+    from pydantic_ai import Agent
+
+    agent = Agent(model, tools=tools)
+    return agent.run_stream_sync("call Gus").get_output() if stream else agent.run_sync("call Gus").output
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    "framework",
+    [
+        partial(agents_sdk_by_default),
+        *(partial(langchain_by_default, f"{name}:home") for name in ("openai", "anthropic", "ollama")),
+        *(partial(pydantic_ai_by_default, f"{name}:home") for name in ("openai", "anthropic", "ollama")),
+    ],
+    ids=lambda each: "-".join([each.func.__name__, *each.args]),
+)
+def test_a_framework_at_its_defaults_needs_only_the_address(url, framework, stream, monkeypatch):
+    root = url.removesuffix("/v1/")
+    for name in ("OPENAI", "ANTHROPIC", "OLLAMA"):
+        monkeypatch.setenv(f"{name}_BASE_URL", root if name == "ANTHROPIC" else url)
+        monkeypatch.setenv(f"{name}_API_KEY", "none")
+    monkeypatch.setenv("OLLAMA_HOST", root)
+    dialled = []
+
+    def find_person(name: str):
+        """Look a person up."""
+        return {"phone": f"{name}'s phone"}
+
+    def dial(number: str):
+        """Ring a number."""
+        dialled.append(number)
+
+    assert framework([find_person, dial], stream)
+    assert dialled == ["Gus's phone"]

@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentx.runtime.planner.loading import open_planner
-from serving import HOME, ask, calls_of, serving
+from serving import HOME, ask, calls_of, root_of, serving
 
 USER = [{"role": "user", "content": "call Gus"}]
 
@@ -123,6 +123,25 @@ def test_models_health_and_metrics(client, http):
 @pytest.mark.parametrize("headers", [{"Host": "page.example"}, {"Origin": "https://page.example"}, {"Origin": "null"}])
 def test_without_a_key_a_web_page_is_kept_out(http, headers):
     assert http.post("/v1/chat/completions", json={"messages": USER}, headers=headers).status_code == 403
+
+
+def test_a_named_web_page_gets_in_and_no_other(planner):
+    with serving(planner, origins=["https://Kiosk.example:443/"]) as client:
+        url = f"{root_of(client)}/v1/chat/completions"
+        asking = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "authorization"}
+        for origin, statuses in {"https://kiosk.example": [200, 200], "https://kiosk.example.org": [400, 403]}.items():
+            replies = [
+                httpx2.options(url, headers=asking | {"Origin": origin}, trust_env=False),
+                httpx2.post(url, json={"messages": USER, "tools": HOME}, headers={"Origin": origin}, trust_env=False),
+            ]
+            assert [each.status_code for each in replies] == statuses
+            allowed = {each.headers.get("access-control-allow-origin") for each in replies}
+            assert allowed == {origin if statuses[0] == 200 else None}
+
+
+@pytest.mark.parametrize("origin", ["*", "null", "kiosk.example", "https://kiosk.example/page"])
+def test_an_origin_must_be_one(agentx, bundle, origin):
+    assert "--allow-origin takes a scheme and a host" in agentx("serve", bundle, "--allow-origin", origin).err
 
 
 def test_a_key_guards_all_but_health(planner):

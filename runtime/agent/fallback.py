@@ -1,0 +1,168 @@
+"""The fallback is a larger model behind an OpenAI-compatible server. It plans where the bundle's model is unsure."""
+
+import logging
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from agentx.artifacts import references
+from agentx.artifacts.errors import InputError
+from agentx.artifacts.json_text import structured
+from agentx.artifacts.links import Sources
+from agentx.artifacts.records import Call, Json, Request, Tool, dump, expect, without_results
+from agentx.artifacts.schemas.validation import CallChecker
+from agentx.runtime.agent.call_log import resolve
+from agentx.runtime.planner.planner import Planner
+from agentx.runtime.replies.wording import QUESTION_MARKS
+from agentx.runtime.values.clock import now_in
+
+_log = logging.getLogger("agentx")
+KEY_VARIABLE = "AGENTX_FALLBACK_KEY"
+_THRESHOLD = 0.7  # of confidence, where the build recommends none
+_MAX_CALLS = 40  # of one reply
+_TASK = (
+    "Carry out the user's last request by calling tools. Pass only the values that the user has given or that a result "
+    "holds. If a required value is missing, ask for it. If no tool fits, reply in a sentence or two."
+)
+
+
+class _Function(Struct):
+    name: str
+    arguments: str | dict[str, Any] | None = None
+
+
+class _ToolCall(Struct):
+    function: _Function
+
+
+class _Message(Struct):
+    content: str | None = None
+    tool_calls: list[_ToolCall] | None = None
+
+
+class _Choice(Struct):
+    message: _Message
+    finish_reason: str | None = None
+
+
+class _Completion(Struct):
+    choices: list[_Choice]
+    model: str | None = None
+
+
+@dataclass(frozen=True)
+class FallbackPlan:
+    calls: Sequence[Call]  # that follow those which the request has made
+    text: str
+    model: str
+
+    @property
+    def is_question(self) -> bool:
+        return not self.calls and self.text.endswith(QUESTION_MARKS)
+
+
+def threshold_for(planner: Planner, given: float | None, fallback: "Fallback | None") -> float:
+    """Returns the least confidence to act on. With a fallback, the default is the one that the build recommends."""
+    if given is not None or not fallback:
+        return given or 0.0
+    training = planner.session.bundle.manifest.training
+    return (training.min_confidence if training else None) or _THRESHOLD
+
+
+class Fallback:
+    def __init__(self, url: str, model: str | None = None, timeout: float = 10.0) -> None:
+        """Nothing is sent before the first request that is handed over."""
+        if not 0 < timeout <= threading.TIMEOUT_MAX:
+            raise InputError(f"the fallback's timeout must be a number of seconds over 0, not {timeout}")
+        from agentx.artifacts.endpoint import Endpoint  # whose libraries would slow every start
+
+        key = os.environ.get(KEY_VARIABLE) or None
+        self._endpoint = Endpoint(url, "--fallback", key, f"Put your key in {KEY_VARIABLE}", timeout)
+        self._model = model
+        self._timeout = timeout
+
+    def plan(
+        self, planner: Planner, request: Request, tools: Sequence[Tool], *, required: bool = False
+    ) -> FallbackPlan | None:
+        """Returns the next calls. If the server fails, is slow or breaks a schema, this warns and returns None."""
+        body: dict[str, Json] = {"messages": list(_messages(planner, request)), "tools": list(map(_definition, tools))}
+        body |= ({"model": self._model} if self._model else {}) | ({"tool_choice": "required"} if required else {})
+        try:
+            return self._read(self._complete(body), request, tools)
+        except TimeoutError:
+            _log.warning("the fallback gave no plan in %g s", self._timeout)
+        except InputError as error:
+            _log.warning("the fallback gave no plan: %s", error)
+        return None
+
+    def _complete(self, body: Json) -> _Completion:
+        """Asks in a thread, since a socket's timeout does not bound a reply that trickles in."""
+        reply: Future[_Completion] = Future()
+
+        def ask() -> None:
+            try:
+                reply.set_result(self._endpoint.fetch("chat/completions", body, _Completion))
+            except Exception as error:
+                reply.set_exception(error)
+
+        threading.Thread(target=ask, name="agentx-fallback", daemon=True).start()
+        return reply.result(self._timeout)
+
+    def _read(self, completion: _Completion, request: Request, tools: Sequence[Tool]) -> FallbackPlan:
+        [choice, *_] = completion.choices or [_Choice(_Message())]
+        named = [each.function for each in choice.message.tool_calls or ()]
+        text = (choice.message.content or "").strip()
+        if choice.finish_reason in ("length", "content_filter") or len(named) > _MAX_CALLS:
+            raise InputError("its reply is cut off, or too long")
+        if not (named or text or request.made):
+            raise InputError("its reply is empty")
+        sources = Sources(request.text)
+        for number, call in enumerate(request.made, 1):
+            sources.add(number, call)
+        calls: list[Call] = []
+        for function in named:
+            earlier = len(request.made) + len(calls)
+            arguments = expect(structured(function.arguments, "arguments") or {}, dict, "a call's arguments")
+            linked = sources.link(references.decode(arguments, earlier))
+            if (call := Call(function.name, references.encode(linked, earlier))) not in without_results(request.made):
+                calls.append(call)
+        if fault := CallChecker(tools).fault(calls, len(request.made)):
+            raise InputError(fault)
+        name = self._model or completion.model or "fallback"
+        return FallbackPlan(calls, text, Path(name).name if name.endswith(".gguf") else name)
+
+
+def _definition(tool: Tool) -> Json:
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return {"type": "function", "function": function}
+
+
+def _messages(planner: Planner, request: Request) -> Iterator[Json]:
+    now = now_in(request.context, planner.facts.now)
+    instructions = planner.session.bundle.manifest.prompt_format.instructions
+    given = [turn.content for turn in request.history if turn.role == "system"]
+    system = [_TASK, instructions, planner.facts.text, *given, f"It is {now:%A, %Y-%m-%d %H:%M}.", request.context]
+    yield {"role": "system", "content": "\n".join(filter(None, system))}
+    for number, turn in enumerate(request.history):
+        yield from _rounds(turn.calls, number)
+        if turn.content and turn.role != "system":
+            yield {"role": "assistant" if turn.role == "assistant" else "user", "content": turn.content}
+    yield {"role": "user", "content": request.text}
+    yield from _rounds(request.made, len(request.history))
+
+
+def _rounds(calls: Sequence[Call], turn: int) -> Iterator[Json]:
+    """Yields each call, with the values that its references stood for, and its result."""
+    for number, call in enumerate(calls):
+        arguments = resolve(call, [each.result for each in calls[:number]]).arguments
+        identity = f"{turn:05}{number:04}"  # some servers take only nine letters or digits
+        function = {"name": call.name, "arguments": dump(arguments).decode()}
+        yield {"role": "assistant", "tool_calls": [{"id": identity, "type": "function", "function": function}]}
+        result = call.result if isinstance(call.result, str) else dump(call.result).decode()
+        yield {"role": "tool", "tool_call_id": identity, "content": "done" if call.result is None else result}
