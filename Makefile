@@ -8,19 +8,31 @@ BIN := $(VENV)/bin
 DEMO := datasets/demo
 FOLDERS := artifacts cli compiler datasets runtime
 
-.PHONY: install demo test lint clean
+.PHONY: install dev demo test lint clean
 
-install: $(VENV)/installed
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+ENGINE := $(shell sed -n 's/.*"\(llama-cpp-python==.*\)",/\1/p' pyproject.toml)
 
-$(VENV)/installed: pyproject.toml
+install: $(VENV)/has-serve
+dev: $(VENV)/has-dev
+
+$(VENV)/has-engine: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "agentx needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
-	@echo "Installing. The first time, llama.cpp compiles for up to 10 minutes."
-	$(BIN)/pip install --quiet --disable-pip-version-check $(TORCH)
-	CMAKE_ARGS="-DLLAVA_BUILD=OFF $$CMAKE_ARGS" $(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@echo "Installing. The first time, llama.cpp compiles for a few minutes."
+	SKBUILD_CMAKE_DEFINE="LLAVA_BUILD=OFF;CMAKE_PROJECT_INCLUDE=$(CURDIR)/device/engine.cmake" $(PIP) --no-deps $(ENGINE)
 	@touch $@
 
-demo: install
+$(VENV)/has-train: $(VENV)/has-engine
+	$(PIP) $(TORCH)
+	$(PIP) --editable '.[train]'
+	@touch $@
+
+$(VENV)/has-serve $(VENV)/has-dev: $(VENV)/has-%: $(VENV)/has-train
+	$(PIP) --editable '.[$*]'
+	@touch $@
+
+demo: $(VENV)/has-train
 	$(BIN)/agentx build --tools $(DEMO)/tools.json --traces $(DEMO)/train.jsonl --train --model $(MODEL) --out demo.bundle
 	@echo
 	$(BIN)/agentx plan demo.bundle --batch $(DEMO)/requests.jsonl
@@ -29,11 +41,11 @@ demo: install
 	@printf '\nA whole task, with working tools over a scratch SQLite file:\n'
 	$(BIN)/agentx run demo.bundle "Add olive oil to my shopping note, then remind me tomorrow morning to take the bags" --module $(DEMO)/functions.py
 
-test: install
+test: dev
 	@# Engine threads that spin while they wait would take the other process's core.
 	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-lint: install
+lint: dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	@mkdir -p build/links/agentx
