@@ -20,7 +20,7 @@ $(VENV)/has-engine: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "agentx needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 	@echo "Installing. The first time, llama.cpp compiles for a few minutes."
-	SKBUILD_CMAKE_DEFINE="LLAVA_BUILD=OFF;CMAKE_PROJECT_INCLUDE=$(CURDIR)/device/engine.cmake" $(PIP) --no-deps $(ENGINE)
+	SKBUILD_CMAKE_DEFINE="LLAVA_BUILD=OFF;CMAKE_PROJECT_INCLUDE=$(CURDIR)/device/engine.cmake" $(PIP) $(ENGINE)
 	@touch $@
 
 $(VENV)/has-train: $(VENV)/has-engine

@@ -1,10 +1,10 @@
 """Times the server. Usage: python tests/benchmarks/server.py MODE BUNDLE TRACES [TOOLS], or load FOLDER
 
-overhead  `agentx serve` over HTTP, against `plan` in this process, interleaved
+overhead  `agentx serve` in each protocol, against `plan` in this process, interleaved
 grammar   the share of a request's time that goes to waiting for its grammar, and to using it
 names     plans whose names no trace has, with and without a list of 150 such names (for the demo's tools)
 strange   plans with TOOLS, which the bundle was not built for
-load      2,000 requests from 8 clients, to a bundle with a tiny model that it builds in FOLDER
+load      2,000 requests from 8 clients in all protocols, to a bundle with a tiny model that it builds in FOLDER
 """
 
 import json
@@ -15,14 +15,16 @@ import subprocess
 import sys
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from copy import copy
 from dataclasses import replace
+from http.client import HTTPConnection
 from pathlib import Path
 from statistics import mean, median
 from time import perf_counter, sleep
+from urllib.parse import urlsplit
 
 import httpx2
-import openai
 
 from agentx.artifacts.records import Call
 from agentx.compiler import build
@@ -38,6 +40,7 @@ from agentx.runtime.planner.requests import Facts, PlanParams
 sys.path.append(str(Path(__file__).parents[1] / "support"))
 import tiny
 import workloads
+from clients import CLIENTS
 
 
 @contextmanager
@@ -65,28 +68,48 @@ def planning(planner, **params):
     return lambda request: planner.plan(request, PlanParams(**params))
 
 
+def bodies(request, tools):
+    """The same request in each protocol, by its route."""
+    messages, flat = [{"role": "user", "content": request}], [tool.to_json() for tool in tools]
+    return {
+        "/v1/chat/completions": {"messages": messages, "tools": offered(tools)},
+        "/v1/responses": {"input": messages, "tools": [{"type": "function", **each} for each in flat]},
+        "/v1/messages": {
+            "messages": messages,
+            "tools": [{"name": t.name, "description": t.description, "input_schema": t.parameters} for t in tools],
+        },
+        "/api/chat": {"messages": messages, "tools": offered(tools), "stream": False},
+    }
+
+
 def overhead(folder, traces):
-    """The body is sent as it is, since the client's own checks of the tools' types take milliseconds."""
+    """Bodies are sent as they are, since a client's own checks of the tools' types take milliseconds.
+
+    Each protocol has its own server, which would otherwise draft from the plan that it has just made.
+    """
     (planner, tests), rows = opened(folder, traces), defaultdict(list)
-    with served(folder) as url, httpx2.Client(base_url=url, timeout=600, trust_env=False) as http:
-        for number, trace in enumerate([tests[-1], *tests]):
-            body = {
-                "messages": [{"role": "user", "content": trace.request}],
-                "tools": offered(planner.session.bundle.tools),
-            }
-            for side in sorted(["plan", "server"], reverse=bool(number % 2)):
+    tools = planner.session.bundle.tools
+    with ExitStack() as stack:
+        ports = {route: urlsplit(stack.enter_context(served(folder))).port for route in bodies("", tools)}
+        for number, trace in enumerate([tests[-1], *tests[:100]]):
+            sent = {route: json.dumps(body).encode() for route, body in bodies(trace.request, tools).items()}
+            sides, seconds = ["plan", *sent], {}
+            for side in sides[number % len(sides) :] + sides[: number % len(sides)]:
                 began = perf_counter()
                 if side == "plan":
                     outcome = attempt(planning(planner), trace)
                 else:
-                    http.post("/chat/completions", json=body).json()
-                rows[side].append(perf_counter() - began)
-                sleep(0.05)  # the engine's threads spin on for a moment, which would slow the other process
-            if not (number and outcome.plan and outcome.plan.calls):  # the server would go on to answer in words
-                rows["plan"].pop(), rows["server"].pop()
-    more = [1000 * (served - plain) for served, plain in zip(rows["server"], rows["plan"], strict=True)]
-    print(f"{len(more)} requests: plan {mean(rows['plan']):.3f} s, server {mean(rows['server']):.3f} s")
-    print(f"the server's extra: median {median(more):.1f} ms, mean {mean(more):.1f} ms")
+                    with closing(HTTPConnection("127.0.0.1", ports[side])) as http:
+                        http.request("POST", side, sent[side])
+                        json.load(http.getresponse())
+                seconds[side] = perf_counter() - began
+                sleep(0.03)  # the engine's threads spin on for a moment, which would slow the next process
+            if number and outcome.plan and outcome.plan.calls:  # or else the server goes on to answer in words
+                for side, each in seconds.items():
+                    rows[side].append(1000 * (each - seconds["plan"] * (side != "plan")))
+    print(f"{len(rows['plan'])} requests: a plan takes {mean(rows.pop('plan')):.1f} ms")
+    for route, more in rows.items():
+        print(f"{route} adds: median {median(more):.1f} ms, mean {mean(more):.1f} ms")
 
 
 def grammar(folder, traces):
@@ -164,47 +187,53 @@ def strange(folder, traces, tools):
 
 
 def question(number):
-    """A request with its own system prompt, and its right call. Every other one has a schema that no other has."""
-    room, degrees, system = workloads.ROOMS[number % 6], 16 + number // 2 % 8, f"You serve client {number}."
+    """A request, its tools and its right call. Every other one has a schema that no other has."""
+    room, degrees = workloads.ROOMS[number % 6], 16 + number // 2 % 8
     if number % 2:
-        tools, request = workloads.HOME_TOOLS[1 : 2 + number // 2 % 4], f"set the heat to {degrees}"
-        call = Call("set_heat", {"degrees": degrees})
-    else:
-        tools = [workloads.tool("light_on", room={"const": room}, ticket={"const": f"t{number}"})]
-        request, call = f"switch on the {room} light", Call("light_on", {"room": room, "ticket": f"t{number}"})
-    messages = [{"role": "system", "content": system}, {"role": "user", "content": request}]
-    choice = {"type": "function", "function": {"name": call.name}}
-    return {"model": "any", "messages": messages, "tools": offered(tools), "tool_choice": choice}, call
+        tools = workloads.HOME_TOOLS[1 : 2 + number // 2 % 4]
+        return f"set the heat to {degrees}", tools, Call("set_heat", {"degrees": degrees})
+    tools = [workloads.tool("light_on", room={"enum": [room]}, ticket={"enum": [f"t{number}"]})]
+    return f"switch on the {room} light", tools, Call("light_on", {"room": room, "ticket": f"t{number}"})
 
 
 def load(folder):
-    """The queue has room for seven of the eight clients, and one that is turned away asks again."""
+    """The queue has room for seven of the eight clients, and one that is turned away asks again.
+
+    Before every tenth request, its client sends another and hangs up.
+    """
     folder = Path(folder)
     model = tiny.checkpoint(folder / "tiny", scale=0.3)
     files = workloads.write(folder / "home", workloads.HOME_TOOLS, workloads.HOME_TRACES)
     bundle = build(**files, model=model, quant="f16", out=folder / "home.bundle", threads=1)
     with served(bundle, "--threads", "1", "--queue", "6") as url, ThreadPoolExecutor(8) as pool:
-        create, counts = openai.OpenAI(base_url=url, api_key="none", max_retries=0).chat.completions.create, Counter()
+        root, counts = url.removesuffix("/v1"), Counter()
+        connected = [kind(root, []) for kind in CLIENTS]
+
+        def hang_up(number):
+            route, body = list(bodies(*question(number + 1)[:2]).items())[number // 10 % 4]
+            with closing(HTTPConnection("127.0.0.1", urlsplit(url).port)) as http:
+                http.request("POST", route, json.dumps(body | {"stream": True}))
+                sleep(number % 7 / 100)
+            return ["hung up"]
 
         def one(number):
-            options, wanted = question(number)
+            request, tools, wanted = question(number)
+            client = copy(connected[number // 2 % 4])
+            vars(client).update(tools=tools, messages=[], stream=not number % 3, system=f"You serve client {number}.")
             try:
-                if number % 3:
-                    calls = create(**options).choices[0].message.tool_calls
-                else:
-                    chunks = create(**options, stream=True)
-                    calls = [call for chunk in chunks for call in chunk.choices[0].delta.tool_calls or ()]
-            except openai.RateLimitError:
-                sleep(0.3)
+                return ["right" if client.send(request)[1] == [wanted] else "wrong"]
+            except Exception as error:
+                if getattr(error, "status_code", None) != 429:
+                    raise
+                sleep(0.1)
                 return ["429", *one(number)]
-            got = [Call(call.function.name, json.loads(call.function.arguments)) for call in calls]
-            return ["right" if got == [wanted] else "wrong"]
 
         for start in range(0, 2000, 250):
-            counts.update(each for found in pool.map(one, range(start, start + 250)) for each in found)
-            metrics = httpx2.get(url.removesuffix("v1") + "metrics", trust_env=False).text
+            found = pool.map(lambda n: ([] if n % 10 else hang_up(n)) + one(n), range(start, start + 250))
+            counts.update(each for outcomes in found for each in outcomes)
+            metrics = httpx2.get(f"{root}/metrics", trust_env=False).text
             memory = float(re.search(r"^process_resident_memory_bytes (.+)$", metrics, re.MULTILINE)[1])
-            print(f"{start + 250} requests: {dict(counts)}, {memory / 1e6:.1f} MB")
+            print(f"{start + 250} requests: {dict(counts)}, {memory / 1e6:.1f} MB", flush=True)
 
 
 if __name__ == "__main__":
