@@ -28,9 +28,6 @@ Yes = Annotated[bool, Option("--yes", "-y", help="Consent to every call.")]
 Allow = Annotated[list[str] | None, Option(metavar="PATTERN", help="Consent to these tools, such as 'get_*'. Repeats.")]
 CallTimeout = Annotated[float, Option(metavar="SECONDS", help="For each call.")]
 MinConfidence = Annotated[float, Option(min=0, max=1, metavar="X", help="Ask back under this confidence, from 0 to 1.")]
-Threshold = Annotated[
-    float | None, Option("--min-confidence", min=0, max=1, metavar="X", help="Ask back or hand over under this.")
-]
 FallbackUrl = Annotated[
     str | None, Option(metavar="URL", help="An OpenAI-compatible server that gets the requests under --min-confidence.")
 ]

@@ -20,7 +20,7 @@ def run(
     dry_run: Annotated[bool, Option("--dry-run", help="Show the plan, and run nothing.")] = False,
     stepwise: Annotated[bool, Option("--stepwise", help="Plan each call after the last one's result.")] = False,
     timeout: options.CallTimeout = 30,
-    min_confidence: options.Threshold = None,
+    min_confidence: options.MinConfidence = 0,
     fallback: options.FallbackUrl = None,
     fallback_model: options.FallbackModel = None,
     fallback_timeout: options.FallbackTimeout = 10,

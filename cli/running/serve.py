@@ -20,7 +20,7 @@ def serve(
         str | None, Option(metavar="KEY", envvar="AGENTX_API_KEY", help="That clients must send as a bearer token.")
     ] = None,
     queue: Annotated[int, Option(min=0, max=10_000, metavar="N", help="Requests that may wait their turn.")] = 16,
-    min_confidence: options.Threshold = None,
+    min_confidence: options.MinConfidence = 0,
     fallback: options.FallbackUrl = None,
     fallback_model: options.FallbackModel = None,
     fallback_timeout: options.FallbackTimeout = 10,

@@ -20,7 +20,7 @@ class RunOptions(TypedDict, total=False):
     allow: str | Sequence[str]  # patterns of the tools that need no consent
     consent: Callable[[Call], bool] | None  # asked about any other that does. Without it, those are refused
     timeout: float  # seconds for each call
-    min_confidence: float | None
+    min_confidence: float
     fallback: str | None  # the URL of an OpenAI-compatible server, which plans under that confidence
     fallback_model: str | None
     fallback_timeout: float

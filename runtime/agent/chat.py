@@ -31,7 +31,7 @@ class Options:
     allow: str | Sequence[str] = ()
     consent: Callable[[Call], bool] | None = None
     timeout: float = 30.0
-    min_confidence: float | None = None
+    min_confidence: float = 0.0
     fallback: str | None = None
     fallback_model: str | None = None
     fallback_timeout: float = 10.0
@@ -43,7 +43,7 @@ class Options:
     def __post_init__(self) -> None:
         if not 0 < self.timeout <= threading.TIMEOUT_MAX:
             raise InputError(f"the timeout must be a number of seconds over 0, not {self.timeout}")
-        if not 0 <= (self.min_confidence or 0) <= 1:
+        if not 0 <= self.min_confidence <= 1:
             raise InputError(f"the least confidence must be from 0 to 1, not {self.min_confidence}")
         if self.log is not None and not self.dry_run:
             log.append(Path(self.log), None)

@@ -67,10 +67,10 @@ class FallbackPlan:
         return not self.calls and self.text.endswith(QUESTION_MARKS)
 
 
-def threshold_for(planner: Planner, given: float | None, fallback: "Fallback | None") -> float:
-    """Returns the least confidence to act on. With a fallback, the default is the one that the build recommends."""
-    if given is not None or not fallback:
-        return given or 0.0
+def threshold_for(planner: Planner, given: float, fallback: "Fallback | None") -> float:
+    """Returns the least confidence to act on. With a fallback, 0 stands for the one that the build recommends."""
+    if given or not fallback:
+        return given
     training = planner.session.bundle.manifest.training
     return (training.min_confidence if training else None) or _THRESHOLD
 

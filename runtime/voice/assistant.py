@@ -27,7 +27,7 @@ class BundleAssistant:
         """Without a toolbox, the assistant tells its plans and runs nothing."""
         self._model = model
         self._options = options
-        self._policy = Policy(options.min_confidence or 0.0, dry_run=toolbox is None)
+        self._policy = Policy(options.min_confidence, dry_run=toolbox is None)
         self._made: list[Step] = []
         with model.turn() as planner:
             _ = model.answerer.arbiter  # so that no answer waits for it

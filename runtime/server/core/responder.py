@@ -53,7 +53,7 @@ _Resumable = Generator[Callable[[], FallbackPlan | None], FallbackPlan | None, _
 
 @dataclass(frozen=True, kw_only=True)
 class ServerPolicy:
-    min_confidence: float | None = None
+    min_confidence: float = 0.0
     fallback: Fallback | None = None
     log: Path | None = None  # of the fallback's plans
     samples_plans: bool = False  # whether a request's temperature applies to its plan

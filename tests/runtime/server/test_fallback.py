@@ -12,7 +12,7 @@ from agentx.artifacts.records import Missing
 from agentx.compiler.data.corpus import Corpus
 from agentx.datasets.workload import read_traces
 from agentx.runtime import Agent, destructive
-from agentx.runtime.agent.fallback import Fallback
+from agentx.runtime.agent.fallback import Fallback, threshold_for
 from clients import CLIENTS, Chat
 from scripts import call, lacking
 from serving import ask, calls_of, root_of, serving
@@ -138,6 +138,11 @@ def test_a_slow_fallback_holds_up_no_other_client_and_is_given_up(planner, web):
             assert run.outcome == "unsure" and calls_of(waiting.result())
     finally:
         free.set()
+
+
+def test_a_fallback_brings_a_threshold_unless_one_is_given(planner):
+    fallback = Fallback("http://127.0.0.1:1")
+    assert [threshold_for(planner, *each) for each in [(0, None), (0, fallback), (0.2, fallback)]] == [0, 0.7, 0.2]
 
 
 def test_bad_options_are_refused_at_the_start(agentx, bundle):
