@@ -38,7 +38,7 @@ def serve(
     from agentx.runtime.agent.fallback import Fallback
     from agentx.runtime.agent.tools.log import append
     from agentx.runtime.server.app import make_app
-    from agentx.runtime.server.core.responder import ServerPolicy
+    from agentx.runtime.server.core.policy import ServerPolicy
     from agentx.runtime.server.guard import Guard
     from agentx.runtime.server.listening import listen, run_server, url_of
 

@@ -8,9 +8,10 @@ from pathlib import Path
 import msgspec
 
 from agentx.artifacts.atomic import replacing
+from agentx.artifacts.completions import Completion
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.records import Json, dump
-from agentx.compiler.synth.chat import Completion, Reply
+from agentx.compiler.synth.chat import Reply
 from agentx.compiler.synth.prompts import Prompt
 from agentx.datasets.files.documents import read_records
 from agentx.datasets.tools.catalogue import listing
@@ -90,7 +91,7 @@ def _reply(line: _Line, model: str | None) -> Reply:
     if not line.response:
         raise InputError('an answer needs "response", with the chat completion as its "body"')
     completion = msgspec.convert(line.response.body, Completion)
-    return completion.reply(model or completion.model or UNNAMED)
+    return Reply.of(completion, model or completion.model or UNNAMED)
 
 
 def _is_prompt(value: Json) -> bool:

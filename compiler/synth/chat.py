@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import msgspec
 import urllib3
 
+from agentx.artifacts.completions import Completion, model_name
 from agentx.artifacts.endpoint import BadSettingError, Endpoint
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.records import Json, Turn
@@ -28,19 +28,6 @@ _RETRY = urllib3.Retry(
 )
 
 
-class _Message(msgspec.Struct):
-    content: str | None = None
-
-
-class _Choice(msgspec.Struct):
-    message: _Message
-    finish_reason: str | None = None
-
-
-class _Usage(msgspec.Struct):
-    completion_tokens: int | None = None
-
-
 @dataclass(frozen=True)
 class Reply:
     text: str
@@ -48,17 +35,9 @@ class Reply:
     is_cut_off: bool = False
     tokens: int = 0  # if the server states them
 
-
-class Completion(msgspec.Struct):
-    choices: list[_Choice]
-    model: str | None = None
-    usage: _Usage | None = None
-
-    def reply(self, model: str) -> Reply:
-        [choice, *_] = self.choices or [_Choice(_Message())]
-        name = Path(model).name if model.endswith(".gguf") else model  # a server may give its file's path
-        is_cut_off = choice.finish_reason in ("length", "content_filter")
-        return Reply(choice.message.content or "", name, is_cut_off, (self.usage or _Usage()).completion_tokens or 0)
+    @classmethod
+    def of(cls, completion: Completion, model: str) -> "Reply":
+        return cls(completion.text, model_name(model), completion.is_cut_off, completion.tokens)
 
 
 class _Model(msgspec.Struct):
@@ -82,7 +61,7 @@ class Chat:
         return self._complete(plain)
 
     def _complete(self, body: Json) -> Reply:
-        return self._endpoint.fetch("chat/completions", body, Completion).reply(self.model)
+        return Reply.of(self._endpoint.fetch("chat/completions", body, Completion), self.model)
 
     def _only_model(self) -> str:
         names = [model.id for model in self._endpoint.fetch("models", None, _Models).data]

@@ -1,6 +1,5 @@
 """A chat is a conversation with the agent."""
 
-import logging
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -22,7 +21,6 @@ from agentx.runtime.agent.tools.executor import Executor, Permissions
 from agentx.runtime.agent.tools.toolbox import Toolbox, bind
 from agentx.runtime.planner.requests import History, PlanParams, checked_request, checked_turns
 
-_log = logging.getLogger("agentx")
 _HISTORY_TOKENS = 800  # at most. On a CPU, each one slows every token behind it
 
 
@@ -102,11 +100,7 @@ class Chat:
 
     def _log(self, trace: Trace, confidence: float) -> None:
         if self._options.log is not None and not self._options.dry_run:
-            try:
-                labels = {"confidence": round(confidence, 4), "time": self._facts.now.isoformat(timespec="seconds")}
-                log.append(Path(self._options.log), replace(trace, labels=labels))
-            except InputError as error:  # the calls have run, so their account must still reach the caller
-                _log.warning("%s", error)
+            log.record(Path(self._options.log), trace, self._facts.now, confidence=round(confidence, 4))
 
     def _remember(self, request: str, run: Run) -> None:
         if self._lasts:

@@ -6,12 +6,9 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
-
-from msgspec import Struct
 
 from agentx.artifacts import references
+from agentx.artifacts.completions import Completion, model_name
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.json_text import structured
 from agentx.artifacts.links import Sources
@@ -30,30 +27,6 @@ _TASK = (
     "Carry out the user's last request by calling tools. Pass only the values that the user has given or that a result "
     "holds. If a required value is missing, ask for it. If no tool fits, reply in a sentence or two."
 )
-
-
-class _Function(Struct):
-    name: str
-    arguments: str | dict[str, Any] | None = None
-
-
-class _ToolCall(Struct):
-    function: _Function
-
-
-class _Message(Struct):
-    content: str | None = None
-    tool_calls: list[_ToolCall] | None = None
-
-
-class _Choice(Struct):
-    message: _Message
-    finish_reason: str | None = None
-
-
-class _Completion(Struct):
-    choices: list[_Choice]
-    model: str | None = None
 
 
 @dataclass(frozen=True)
@@ -101,24 +74,23 @@ class Fallback:
             _log.warning("the fallback gave no plan: %s", error)
         return None
 
-    def _complete(self, body: Json) -> _Completion:
+    def _complete(self, body: Json) -> Completion:
         """Asks in a thread, since a socket's timeout does not bound a reply that trickles in."""
-        reply: Future[_Completion] = Future()
+        reply: Future[Completion] = Future()
 
         def ask() -> None:
             try:
-                reply.set_result(self._endpoint.fetch("chat/completions", body, _Completion))
+                reply.set_result(self._endpoint.fetch("chat/completions", body, Completion))
             except Exception as error:
                 reply.set_exception(error)
 
         threading.Thread(target=ask, name="agentx-fallback", daemon=True).start()
         return reply.result(self._timeout)
 
-    def _read(self, completion: _Completion, request: Request, tools: Sequence[Tool]) -> FallbackPlan:
-        [choice, *_] = completion.choices or [_Choice(_Message())]
-        named = [each.function for each in choice.message.tool_calls or ()]
-        text = (choice.message.content or "").strip()
-        if choice.finish_reason in ("length", "content_filter") or len(named) > _MAX_CALLS:
+    def _read(self, completion: Completion, request: Request, tools: Sequence[Tool]) -> FallbackPlan:
+        named = completion.functions
+        text = completion.text.strip()
+        if completion.is_cut_off or len(named) > _MAX_CALLS:
             raise InputError("its reply is cut off, or too long")
         if not (named or text or request.made):
             raise InputError("its reply is empty")
@@ -134,8 +106,7 @@ class Fallback:
                 calls.append(call)
         if fault := CallChecker(tools).fault(calls, len(request.made)):
             raise InputError(fault)
-        name = self._model or completion.model or "fallback"
-        return FallbackPlan(calls, text, Path(name).name if name.endswith(".gguf") else name)
+        return FallbackPlan(calls, text, model_name(self._model or completion.model or "fallback"))
 
 
 def _definition(tool: Tool) -> Json:

@@ -29,9 +29,7 @@ class EngineReport:
     features: list[str] = field(default_factory=list)  # of the CPU, that it was compiled to use
     gpu: str | None = None
     fault: str | None = None
-    unused_features: list[str] = field(
-        default_factory=list
-    )  # the CPU's vector instructions that it was compiled without
+    unused_features: list[str] = field(default_factory=list)  # vector instructions that it was compiled without
 
 
 @dataclass

@@ -16,8 +16,9 @@ from starlette.routing import Route
 from agentx.artifacts.errors import AgentxError
 from agentx.artifacts.records import Json
 from agentx.runtime.planner.planner import Planner
+from agentx.runtime.server.core.policy import ServerPolicy
 from agentx.runtime.server.core.queue import Queue
-from agentx.runtime.server.core.responder import Responder, ServerPolicy
+from agentx.runtime.server.core.responder import Responder
 from agentx.runtime.server.core.watch import Reopen, follow_updates, lasting_fault
 from agentx.runtime.server.delivery import Delivery, json_response
 from agentx.runtime.server.errors import DROPPED, ApiError, api_error

@@ -10,12 +10,10 @@ load      2,000 requests from 8 clients in all protocols, to a bundle with a tin
 import json
 import random
 import re
-import signal
-import subprocess
 import sys
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from copy import copy
 from dataclasses import replace
 from http.client import HTTPConnection
@@ -41,16 +39,7 @@ sys.path.append(str(Path(__file__).parents[1] / "support"))
 import tiny
 import workloads
 from clients import CLIENTS
-
-
-@contextmanager
-def served(folder, *options):
-    command = [sys.executable, "-m", "agentx.cli.main", "serve", folder, "--port", "0", *options]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            yield next(line for line in process.stderr if line.startswith("Serving")).split()[-1]
-        finally:
-            process.send_signal(signal.SIGINT)
+from serving import offered, served
 
 
 def opened(folder, traces):
@@ -58,10 +47,6 @@ def opened(folder, traces):
     for blob in planner.session.bundle.manifest.blobs.values():
         planner.session.bundle.path(blob)
     return planner, [trace for trace in read_traces([Path(traces)], planner.session.bundle.tools) if trace.calls]
-
-
-def offered(tools):
-    return [{"type": "function", "function": tool.to_json()} for tool in tools]
 
 
 def planning(planner, **params):
@@ -72,13 +57,13 @@ def bodies(request, tools):
     """The same request in each protocol, by its route."""
     messages, flat = [{"role": "user", "content": request}], [tool.to_json() for tool in tools]
     return {
-        "/v1/chat/completions": {"messages": messages, "tools": offered(tools)},
+        "/v1/chat/completions": {"messages": messages, "tools": offered(*tools)},
         "/v1/responses": {"input": messages, "tools": [{"type": "function", **each} for each in flat]},
         "/v1/messages": {
             "messages": messages,
             "tools": [{"name": t.name, "description": t.description, "input_schema": t.parameters} for t in tools],
         },
-        "/api/chat": {"messages": messages, "tools": offered(tools), "stream": False},
+        "/api/chat": {"messages": messages, "tools": offered(*tools), "stream": False},
     }
 
 

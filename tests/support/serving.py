@@ -1,6 +1,9 @@
-"""The real server on a free port, in a thread."""
+"""The real server on a free port."""
 
 import json
+import signal
+import subprocess
+import sys
 from contextlib import contextmanager
 from threading import Thread
 
@@ -9,7 +12,7 @@ import uvicorn
 
 import workloads
 from agentx.runtime.server.app import make_app
-from agentx.runtime.server.core.responder import ServerPolicy
+from agentx.runtime.server.core.policy import ServerPolicy
 from agentx.runtime.server.guard import Guard
 from agentx.runtime.server.listening import listen, url_of
 
@@ -39,6 +42,17 @@ def serving(planner, api_key=None, waiting=16, reopen=None, origins=(), **policy
         finally:
             server.should_exit = True
             thread.join()
+
+
+@contextmanager
+def served(folder, *options):
+    """Runs the command in a process of its own, and gives its URL."""
+    command = [sys.executable, "-m", "agentx.cli.main", "serve", folder, "--port", "0", *options]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield next(line for line in process.stderr if line.startswith("Serving")).split()[-1]
+        finally:
+            process.send_signal(signal.SIGINT)
 
 
 def root_of(client):

@@ -1,13 +1,24 @@
 """The log keeps runs as native traces, for the next build."""
 
+import logging
 import os
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 from agentx.artifacts.errors import InputError
 from agentx.artifacts.records import Call, Trace, dump
 
+_log = logging.getLogger("agentx")
 _MAX_RESULT = 20_000  # bytes
+
+
+def record(path: Path, trace: Trace, now: datetime, **labels: float) -> None:
+    """Appends a trace with its time. A fault is only a warning, since the request's reply must still go out."""
+    try:
+        append(path, replace(trace, labels={**labels, "time": now.isoformat(timespec="seconds")}))
+    except InputError as error:
+        _log.warning("%s", error)
 
 
 def append(path: Path, trace: Trace | None) -> None:

@@ -9,6 +9,8 @@ from agentx.artifacts.records import Call, Missing, Request, Schema, Tool
 from agentx.runtime.agent.steps import Step
 from agentx.runtime.decoding.sampler import SamplingParams
 
+Route = Literal["device", "fallback", "fallback_failed"]
+
 
 class InvalidToolsError(InputError):
     """The question's tools cannot be used."""
@@ -58,9 +60,7 @@ class Reply:
     confidence: float | None = None  # of the request's latest plan, if it has one
     missing: Missing | None = None  # the values that the text asks for
     generated_by: str = ""  # the fallback's model, if the request went to that
-    route: Literal["device", "fallback", "fallback_failed"] | None = (
-        None  # of a request that this reply is the first to
-    )
+    route: Route | None = None  # of a request that this reply is the first to
     prompt_tokens: int = 0  # these are sums over the uses of the model
     cached_tokens: int = 0
     output_tokens: int = 0

@@ -1,12 +1,16 @@
-"""This finds the calls of an earlier turn, as a chat would have recorded them, in what a client did for it."""
+"""This makes a client's history like that of a chat: with the calls of each turn, and no longer than its room."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from agentx.artifacts.links import Sources
-from agentx.artifacts.records import Call
+from agentx.artifacts.records import Call, Request
 from agentx.artifacts.references import encode
 from agentx.runtime.agent.steps import Step
+from agentx.runtime.planner.planner import Planner
 from agentx.runtime.server.core.results import judged, unwrapped
+
+_MAX_UNLEARNT = 400  # characters of system text, past which it only slows and misleads a model that has learnt none
 
 
 def calls_made(request: str, rounds: Sequence[Sequence[Step]]) -> tuple[Call, ...]:
@@ -22,3 +26,15 @@ def calls_made(request: str, rounds: Sequence[Sequence[Step]]) -> tuple[Call, ..
             if judged(step, reads=True).status == "done":
                 calls.append(Call(step.name, encode(sources.link(step.arguments), len(calls)), unwrapped(step).result))
     return tuple(calls)
+
+
+def fitted(request: Request, planner: Planner) -> Request:
+    """Cuts the history to what the context leaves beside a plan, or to the bundle's own room if that is less."""
+    renderer = planner.session.renderer
+    is_long = sum(len(turn.content) for turn in request.history if turn.role == "system") > _MAX_UNLEARNT
+    if is_long and planner.session.bundle.manifest.training and not planner.predictors.examples.have_context:
+        request = replace(request, history=tuple(turn for turn in request.history if turn.role != "system"))
+    system = renderer.history([turn for turn in request.history if turn.role == "system"])
+    lasting = len(renderer.static) + len(planner.input_processor.facts_segment.tokens) + len(system)
+    free = max(0, planner.session.settings.context - lasting)
+    return replace(request, history=renderer.kept(request.history, max(free - planner.max_tokens, free // 2)))

@@ -64,7 +64,7 @@ class Queue:
         self._start(question, job, emit)
         return job
 
-    def hand_over(self, responder: Responder) -> None:
+    def switch_to(self, responder: Responder) -> None:
         """Later jobs go to this one. The one before finishes its own, and is then freed."""
         old = self.responder.planner.session
         self.responder = responder

@@ -4,64 +4,49 @@ It keeps no loop between questions, only the plans that were made. For each ques
 client's results, and goes on from there. So a question that is sent twice gets the same calls.
 """
 
-import logging
 import re
 import secrets
-from collections import OrderedDict
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
-from agentx.artifacts.cache import digest_of
 from agentx.artifacts.errors import InputError, PlanError, UnfinishedError, UnlistedError
-from agentx.artifacts.records import DESTROYS, READS, Call, Request, Tool, Trace, dump
+from agentx.artifacts.records import DESTROYS, READS, Call, Request, Tool
 from agentx.runtime.agent.answers import Answerer
 from agentx.runtime.agent.arbiter.arbiter import Verdict
 from agentx.runtime.agent.arbiter.text_stream import GenerationParams
 from agentx.runtime.agent.call_log import CallLog, fingerprint_of
-from agentx.runtime.agent.fallback import Fallback, FallbackPlan, threshold_for
+from agentx.runtime.agent.fallback import FallbackPlan, threshold_for
 from agentx.runtime.agent.lookups import failed_like
 from agentx.runtime.agent.loop import AgentLoop, Answer, Execute, Finish, HandOver, MakePlan, Policy, Reconsider
 from agentx.runtime.agent.messages import failure_report
 from agentx.runtime.agent.steps import Step
-from agentx.runtime.agent.tools import log
 from agentx.runtime.decoding.loop import Stats
 from agentx.runtime.planner.memo import Memo
 from agentx.runtime.planner.planner import Plan, Planner
 from agentx.runtime.planner.requests import PlanParams
 from agentx.runtime.planner.toolsets import Toolset
 from agentx.runtime.server.core.exchange import InvalidToolsError, Question, Reply
+from agentx.runtime.server.core.hand_over import ask_fallback
+from agentx.runtime.server.core.history import fitted
 from agentx.runtime.server.core.pending_plan import PendingPlan
+from agentx.runtime.server.core.plan_store import PlanStore
+from agentx.runtime.server.core.policy import ServerPolicy
 from agentx.runtime.server.core.results import as_failure, judged, unwrapped
 from agentx.runtime.server.core.structured_output import OutputSchema
 
-_log = logging.getLogger("agentx")
-_MAX_PENDING = 512
 _MAX_SCHEMAS = 32
-_MAX_UNLEARNT = 400  # characters of system text, past which it only slows and misleads a model that has learnt none
 _FINAL = re.compile(r"final|answer|result|respon|finish|output|done|complete", re.IGNORECASE)
 _SURELY_FINAL = re.compile(r"final.?(answer|result|respon|output)", re.IGNORECASE)
 
-_Outcome = tuple[str, str]
 _Result = TypeVar("_Result")
 # Such work yields a function that asks the fallback, and is sent its result. So another thread can do the waiting.
 _Resumable = Generator[Callable[[], FallbackPlan | None], FallbackPlan | None, _Result]
 
 
-@dataclass(frozen=True, kw_only=True)
-class ServerPolicy:
-    min_confidence: float = 0.0
-    fallback: Fallback | None = None
-    log: Path | None = None  # of the fallback's plans
-    samples_plans: bool = False  # whether a request's temperature applies to its plan
-
-
 class Responder:
-    """The plans under way are kept only to save time. One that is lost is made again."""
-
     def __init__(self, planner: Planner, policy: ServerPolicy) -> None:
         self.planner = planner
         self.policy = policy
@@ -69,7 +54,7 @@ class Responder:
         self.answerer = Answerer(planner)
         self.arbiter = self.answerer.arbiter  # which is made now, so that no request waits for it
         self.schemas = Memo[OutputSchema](_MAX_SCHEMAS)
-        self.pending = OrderedDict[str, tuple[list[_Outcome], Sequence[PendingPlan]]]()
+        self.pending = PlanStore()
 
     def respond(self, question: Question, on_text: Callable[[str], None]) -> _Resumable[Reply]:
         return (yield from _Turn(self, question, on_text).respond())
@@ -83,8 +68,8 @@ class _Turn:
         self._destructive = {tool.name for tool in tools if tool.effect == DESTROYS}
         self._read_only = {tool.name for tool in tools if tool.effect == READS} - self._destructive
         steps = [judged(step, reads=step.name in self._read_only) for step in question.steps]
-        request = _fitted(question.request, self._planner) if question.tools else question.request
-        self._asked = question.request  # with all of its history
+        request = fitted(question.request, self._planner) if question.tools else question.request
+        self._asked = question  # with all of its history
         self._question = question.with_conversation(request, steps)
         self._on_text = on_text
         self._reply = Reply()
@@ -100,7 +85,8 @@ class _Turn:
         try:
             if question.tools:
                 self._reply.route = None if question.steps else "device"
-                yield from self._drive((self._recall() or self._recover()) if question.steps else [])
+                plans = (self._responder.pending.recall(question) or self._recover()) if question.steps else []
+                yield from self._drive(plans)
             elif _has_failure(question.steps):
                 wording = self._planner.replies.wording(question.request)
                 self._decline(wording.phrase("failed", report=failure_report(question.steps)))
@@ -153,33 +139,14 @@ class _Turn:
         question = self._question
         if question.single and loop.steps:
             return loop.handed(FallbackPlan((), "", loop.generated_by))
-        plan = yield partial(self._ask_fallback, replace(self._asked, made=loop.request.made))
+        plan = yield partial(ask_fallback, self._responder.policy, self._planner, self._asked, loop.request)
         if not loop.steps:
             self._reply.route = "fallback" if plan else "fallback_failed"
         if plan and plan.calls:
-            calls = plan.calls[:1] if question.single else plan.calls
-            return plans.append(PendingPlan(calls, len(question.steps), generated_by=plan.model))
+            return plans.append(PendingPlan(plan.calls, len(question.steps), generated_by=plan.model))
         loop.handed(plan)
         self._reply.generated_by = loop.generated_by
         return None
-
-    def _ask_fallback(self, request: Request) -> FallbackPlan | None:
-        """Logs each plan at once, since a client may never send the results."""
-        policy = self._responder.policy
-        assert policy.fallback
-        required = self._question.required and not request.made
-        plan = policy.fallback.plan(self._planner, request, self._question.tools, required=required)
-        if plan and policy.log and (plan.calls or not (request.made or plan.is_question)):
-            labels = {"time": self._planner.facts.now.isoformat(timespec="seconds")}
-            calls = (*request.made, *plan.calls)
-            trace = Trace(
-                request.text, calls, self._question.request.history, request.context, "", plan.model, labels=labels
-            )
-            try:
-                log.append(policy.log, trace)
-            except InputError as error:
-                _log.warning("%s", error)
-        return plan
 
     def _submit(self, plan: PendingPlan, loop: AgentLoop) -> None:
         """Gives the loop a plan. One that the client has begun, or that only closes the request, is never in doubt."""
@@ -212,7 +179,7 @@ class _Turn:
         except UnlistedError as error:
             self._count_failure(0)
             loop.abort(error)
-            self._must_call = False  # the user must answer first
+            self._must_call &= not loop.steps  # the report of those ends in a question, which the user must see
         except PlanError as error:
             is_cut_short = isinstance(error, UnfinishedError) and question.max_tokens
             if loop.steps or is_cut_short or not self._responder.policy.fallback:
@@ -223,18 +190,11 @@ class _Turn:
         """Adds a new plan to the `plans`, or ends the loop with its question."""
         if plan.missing:
             self._reply.confidence = plan.confidence
-            self._must_call = False
+            self._must_call &= not loop.steps
             loop.asked(plan.question, plan.missing, plan.confidence)
         else:
             confidence = None if closing else plan.confidence
             plans.append(PendingPlan(plan.calls, len(self._question.steps), confidence, closing))
-
-    def _recall(self) -> list[PendingPlan]:
-        """Returns the kept plans, unless the client has since changed how an earlier call ended."""
-        steps = self._question.steps
-        key = self._key(self._question.conversation.last_call_id, steps[-1], len(steps))
-        outcomes, plans = self._responder.pending.get(key, ([], ()))
-        return list(plans) if outcomes == _outcomes(steps[: len(outcomes)]) else []
 
     def _recover(self) -> list[PendingPlan]:
         """Finds a plan for calls that the server does not know, as after a restart."""
@@ -304,11 +264,7 @@ class _Turn:
     def _send(self, ready: Sequence[Step], plans: Sequence[PendingPlan]) -> None:
         calls = [(secrets.token_hex(12), Call(step.name, step.arguments)) for step in ready[: self._question.max_calls]]
         self._reply.calls = calls
-        pending = self._responder.pending
-        key = self._key(*calls[-1], len(self._question.steps) + len(calls))
-        pending[key] = _outcomes(self._question.steps), plans
-        if len(pending) > _MAX_PENDING:
-            pending.popitem(last=False)
+        self._responder.pending.keep(self._question, calls, plans)
 
     def _toolset(self, tools: Sequence[Tool], required: bool) -> Toolset:
         try:
@@ -373,34 +329,7 @@ class _Turn:
         self._reply.cached_tokens += loaded.cached
         self._reply.output_tokens += output_tokens
 
-    def _key(self, call_id: str | None, last: Call | Step, calls: int) -> str:
-        """The id is random, so a plan is found only by its own client. Without ids, all that led to it must agree."""
-        question = self._question
-        request = question.request
-        if question.conversation.last_call_id is not None:
-            return digest_of(dump([call_id, calls, request.text]))
-        history = [turn.to_json() for turn in request.history]
-        call = fingerprint_of(last.name, last.arguments).hex()
-        return digest_of(dump([call, calls, request.text, history, [tool.name for tool in question.tools]]))
-
-
-def _fitted(request: Request, planner: Planner) -> Request:
-    """Cuts the history to what the context leaves beside a plan, or to the bundle's own room if that is less."""
-    renderer = planner.session.renderer
-    is_long = sum(len(turn.content) for turn in request.history if turn.role == "system") > _MAX_UNLEARNT
-    if is_long and planner.session.bundle.manifest.training and not planner.predictors.examples.have_context:
-        request = replace(request, history=tuple(turn for turn in request.history if turn.role != "system"))
-    system = renderer.history([turn for turn in request.history if turn.role == "system"])
-    lasting = len(renderer.static) + len(planner.input_processor.facts_segment.tokens) + len(system)
-    free = max(0, planner.session.settings.context - lasting)
-    return replace(request, history=renderer.kept(request.history, max(free - planner.max_tokens, free // 2)))
-
 
 def _has_failure(steps: Sequence[Step]) -> bool:
     """Says whether a call failed when it was last made."""
     return "failed" in {fingerprint_of(step.name, step.arguments): step.status for step in steps}.values()
-
-
-def _outcomes(steps: Sequence[Step]) -> list[_Outcome]:
-    """Returns all that decides whether each call has succeeded: its status, and its result unless that is text."""
-    return [(step.status, "" if isinstance(step.result, str) else digest_of(dump(step.result))) for step in steps]

@@ -49,7 +49,7 @@ async def follow_updates(queue: Queue, reopen: Reopen) -> None:
                 announced = True
                 continue
         try:
-            queue.hand_over(await asyncio.to_thread(_successor, queue.responder, reopen))
+            queue.switch_to(await asyncio.to_thread(_successor, queue.responder, reopen))
         except asyncio.CancelledError:
             raise
         except BaseException as error:  # no bundle may end the updates, and a panic in a Rust library is no Exception

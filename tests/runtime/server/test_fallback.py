@@ -85,6 +85,14 @@ def test_the_fallbacks_calls_need_consent_like_any_other(planner, web):
     assert (run.outcome, house.done) == ("refused", [])
 
 
+def test_a_call_of_the_tool_that_the_client_names_is_sent_alone_and_not_learnt(planner, web, tmp_path):
+    url, _ = web(lambda *_: completion(call("light_on", room="attic"), call("light_on", room="cellar")))
+    with serving(planner, min_confidence=ALWAYS, fallback=Fallback(url), log=tmp_path / "log") as client:
+        reply = ask(client, UNSURE, tool_choice={"type": "function", "function": {"name": "light_on"}})
+    assert (calls_of(reply), reply.generated_by) == ([("light_on", {"room": "attic"})], "large")
+    assert not (tmp_path / "log").exists()
+
+
 def test_a_sure_plan_stays_on_the_device(planner, web):
     url, asked = web(at_once)
     with serving(planner, min_confidence=0.01, fallback=Fallback(url)) as client:
