@@ -22,6 +22,7 @@ from agentx.artifacts.records import Tool
 from agentx.compiler.config.job import Job
 from agentx.compiler.data.corpus import Corpus
 from agentx.compiler.data.grounding.marking import needs_clock
+from agentx.compiler.data.small_talk import is_small_talk
 from agentx.compiler.incremental.revision import Revised, revise, revise_trained
 from agentx.compiler.kv_cache.budget import PromptSizes
 from agentx.compiler.kv_cache.limits import choose_settings
@@ -50,6 +51,7 @@ from agentx.runtime.prompt.renderer import Renderer
 _PRIOR_WEIGHT_OF_FEW = 1.5  # beside a trained model, which then knows few wordings
 _SMOOTHING_OF_FEW = 0.13  # more than the usual, so that the model still decides where the prior is wrong
 _MANY_ANSWERS = 100  # traces that answer a question, from which a model reads an answer better than code does
+_ANSWER_SHARE = 0.25  # of the traces, from which fewer answers are enough
 _HISTORY_TOKENS = 512  # that a trained model reads
 
 
@@ -134,7 +136,9 @@ def apply_style(job: Job, corpus: Corpus, model: TextModel, style: Style, revise
         few = scarcity(len(corpus.traces)) ** 2
         smoothing = round(settings.smoothing + _SMOOTHING_OF_FEW * few, 2)
         settings = replace(settings, prior_weight=round(_PRIOR_WEIGHT_OF_FEW * few, 1), smoothing=smoothing)
-        reads_answers = sum(questioned(trace.to_request()) is not None for trace in corpus.traces) >= _MANY_ANSWERS
+        given = sum(not is_small_talk(trace) for trace in corpus.traces)
+        answers = sum(questioned(trace.to_request()) is not None for trace in corpus.traces)
+        reads_answers = answers >= min(_MANY_ANSWERS, max(1, _ANSWER_SHARE * given))
         settings = replace(settings, retrieves=False, reads_answers=reads_answers)
     lengths = np.array([len(renderer.example(example)) for example in corpus.examples], np.int64)
     revision = revised.revision if revised else None

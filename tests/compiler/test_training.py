@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ import pytest
 import workloads
 from agentx.artifacts import InputError
 from agentx.artifacts.bundle.reader import Bundle
-from agentx.artifacts.records import Trace, Turn
+from agentx.artifacts.records import Call, Trace, Turn
 from agentx.compiler import build
 from agentx.compiler.pipeline import inputs
 from agentx.compiler.train.adapter import loop, optimizer
@@ -39,6 +40,15 @@ def test_the_adapter_does_the_work_and_not_the_prior(trained):
     alone = PlanParams(prior=False)
     right = [tuple(planner.plan(each.to_request(), alone).calls) == each.calls for each in workloads.HOME_TRACES]
     assert np.mean(right) > 0.5
+
+
+def test_a_model_reads_answers_itself_if_they_are_a_large_share_of_its_few_traces(tmp_path, pupil, trained):
+    asked = (Turn("user", "I want some light"), Turn("assistant", "Where?"))
+    answers = [Trace(f"in the {room}", (Call("light_on", {"room": room}),), asked) for room in workloads.ROOMS]
+    answers += [replace(each, request=f"{each.request} please") for each in answers]
+    inputs = workloads.write(tmp_path, workloads.HOME_TOOLS, [*workloads.HOME_TRACES[:24], *answers])
+    with_answers = build(**inputs, model=pupil, out=tmp_path / "out", **BRIEF)
+    assert [Bundle(each).manifest.settings.reads_answers for each in (trained, with_answers)] == [False, True]
 
 
 def test_a_trained_bundle_runs_tools_and_answers(trained):
