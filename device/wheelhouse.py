@@ -9,6 +9,7 @@ import base64
 import hashlib
 import os
 import platform
+import shlex
 import shutil
 import subprocess
 import sys
@@ -73,6 +74,7 @@ def _engine(cpu: str, out: Path) -> Path:
     if wheel.exists():
         return wheel
     flags = [*flags, "-DGGML_NATIVE=OFF", "-DGGML_OPENMP=OFF", "-DLLAVA_BUILD=OFF", "-DLLAMA_OPENSSL=OFF"]
+    flags.append(shlex.quote(f"-DCMAKE_PROJECT_INCLUDE={HERE / 'engine.cmake'}"))
     if architecture != platform.machine() or sys.platform != "linux":
         if not shutil.which(f"{architecture}-linux-gnu-g++"):
             sys.exit(f"{architecture}-linux-gnu-g++ is missing. Install it, or run this on Linux on {architecture}")

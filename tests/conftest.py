@@ -12,6 +12,7 @@ from threading import Thread
 import pytest
 from hypothesis import HealthCheck, settings
 
+import extras
 import families
 import registries
 import tiny
@@ -199,7 +200,9 @@ def agentx(capsys, monkeypatch):
         monkeypatch.setattr(sys, "argv", ["agentx", *map(str, arguments)])
         with pytest.raises(SystemExit) as ending:
             main()
-        return Ran(ending.value.code or 0, *capsys.readouterr())
+        ran = Ran(ending.value.code or 0, *capsys.readouterr())
+        extras.skip_if_wanted(ran.err)
+        return ran
 
     return run
 

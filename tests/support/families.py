@@ -7,10 +7,7 @@ import json
 from functools import cache
 from importlib import import_module
 
-import mlx.core as mx
 import numpy as np
-from mlx.utils import tree_flatten
-from mlx_lm.utils import load_model
 from safetensors.numpy import save_file
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 
@@ -114,6 +111,8 @@ _MULTIMODAL = ("qwen3_5", "gemma4")  # whose checkpoints hold the text model amo
 
 
 def checkpoint(folder, family, seed=0, template=None):
+    from mlx.utils import tree_flatten
+
     kind, settings, digits, own_template = FAMILIES[family]
     folder.mkdir(parents=True)
     tokenizer = _tokenizer(digits)
@@ -142,6 +141,9 @@ def checkpoint(folder, family, seed=0, template=None):
 
 def logits(folder, tokens):
     """After each token, by mlx-lm alone."""
+    import mlx.core as mx
+    from mlx_lm.utils import load_model
+
     network = load_model(folder)[0]
     network.set_dtype(mx.float32)
     return np.array(network(mx.array([tokens]))[0])
