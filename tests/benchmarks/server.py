@@ -1,10 +1,10 @@
-"""Times the server. Usage: python tests/benchmarks/server.py MODE BUNDLE TRACES [TOOLS], or load FOLDER
+"""Times the server. Usage: python tests/benchmarks/server.py MODE BUNDLE TRACES [TOOLS], or load FOLDER [N]
 
 overhead  `agentx serve` in each protocol, against `plan` in this process, interleaved
 grammar   the share of a request's time that goes to waiting for its grammar, and to using it
 names     plans whose names no trace has, with and without a list of 150 such names (for the demo's tools)
 strange   plans with TOOLS, which the bundle was not built for
-load      2,000 requests from 8 clients in all protocols, to a bundle with a tiny model that it builds in FOLDER
+load      N or 2,000 requests from 8 clients in all protocols, to a bundle with a tiny model that it builds in FOLDER
 """
 
 import json
@@ -181,7 +181,7 @@ def question(number):
     return f"switch on the {room} light", tools, Call("light_on", {"room": room, "ticket": f"t{number}"})
 
 
-def load(folder):
+def load(folder, requests=2000):
     """The queue has room for seven of the eight clients, and one that is turned away asks again.
 
     Before every tenth request, its client sends another and hangs up.
@@ -213,7 +213,7 @@ def load(folder):
                 sleep(0.1)
                 return ["429", *one(number)]
 
-        for start in range(0, 2000, 250):
+        for start in range(0, int(requests), 250):
             found = pool.map(lambda n: ([] if n % 10 else hang_up(n)) + one(n), range(start, start + 250))
             counts.update(each for outcomes in found for each in outcomes)
             metrics = httpx2.get(f"{root}/metrics", trust_env=False).text
