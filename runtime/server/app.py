@@ -6,11 +6,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 
-from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
 from starlette.routing import Route
 
 from agentx.artifacts.errors import AgentxError
@@ -33,12 +34,12 @@ _Endpoint = Callable[[Request], Awaitable[Response]]
 
 def make_app(
     planner: Planner, name: str, guard: Guard, waiting: int, policy: ServerPolicy, reopen: Reopen | None = None
-) -> FastAPI:
+) -> Starlette:
     """`name` is the model's, though a request may give any. With `reopen`, the server follows its folder's updates."""
     queue = Queue(Responder(planner, policy), waiting)
 
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
         following = asyncio.create_task(follow_updates(queue, reopen)) if reopen else None
         yield
         if following:
@@ -46,19 +47,18 @@ def make_app(
         queue.close()
 
     routes = _Endpoints(queue, name, guard).routes()
-    app = FastAPI(routes=list(routes), lifespan=lifespan, openapi_url=None)
-    if guard.origins:
-        app.add_middleware(CORSMiddleware, guard.origins, ["GET", "POST"], ["*"], allow_private_network=True)
     known = ", ".join(f"{min(route.methods or ())} {route.path_format}" for route in routes)
 
-    @app.exception_handler(ApiError)
-    @app.exception_handler(HTTPException)
-    async def refuse(request: Request, error: ApiError | HTTPException) -> Response:
+    async def refuse(request: Request, error: Exception) -> Response:
         if isinstance(error, HTTPException):
             cause = f"there is no route {request.method} {request.url.path[:80]}. There are: {known}"
             error = ApiError(error.status_code, cause)
+        assert isinstance(error, ApiError)
         return json_response(_error_shape(request)(error), error.status)
 
+    app = Starlette(routes=routes, exception_handlers={ApiError: refuse, HTTPException: refuse}, lifespan=lifespan)
+    if guard.origins:
+        app.add_middleware(CORSMiddleware, guard.origins, ["GET", "POST"], ["*"], allow_private_network=True)
     return app
 
 

@@ -4,7 +4,7 @@ import asyncio
 import time
 
 import msgspec
-from fastapi import Response
+from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from agentx.artifacts.records import Json

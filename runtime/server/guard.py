@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
-from fastapi import Request
+from starlette.requests import Request
 
 from agentx.artifacts.errors import InputError
 from agentx.runtime.server.errors import ApiError

@@ -5,7 +5,7 @@ import socket
 from contextlib import suppress
 
 import uvicorn
-from fastapi import FastAPI
+from starlette.applications import Starlette
 
 from agentx.artifacts.errors import InputError
 
@@ -40,7 +40,7 @@ def url_of(listener: socket.socket) -> str:
     return f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
 
-def run_server(app: FastAPI, listener: socket.socket) -> None:
+def run_server(app: Starlette, listener: socket.socket) -> None:
     config = uvicorn.Config(
         app,
         log_level="error",
