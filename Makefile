@@ -7,7 +7,7 @@ TRAIN := $(if $(findstring Darwin x86_64,$(SYSTEM)),,train)
 MLX := $(if $(filter 2.35 2.36 2.37 2.38 2.39 2.4% 2.5%,$(SYSTEM)),mlx)
 BASELINE ?= HuggingFaceTB/SmolLM2-360M-Instruct
 MODEL ?= $(if $(TRAIN),HuggingFaceTB/SmolLM2-135M-Instruct,$(BASELINE))
-# On Linux, torch's CUDA libraries are gigabytes. TORCH is what pip installs first, with any options.
+# TORCH is what pip installs first, with any options. On Linux, PyPI's build brings gigabytes of CUDA libraries.
 TORCH ?= $(if $(filter Linux,$(SYSTEM)),torch==2.13.0)
 BIN := $(VENV)/bin
 DEMO := datasets/demo
@@ -30,7 +30,7 @@ $(VENV)/has-engine: pyproject.toml
 	@touch $@
 
 $(VENV)/has-demo: $(VENV)/has-engine
-	$(if $(TORCH),$(PIP) $(TORCH))
+	$(if $(TORCH),$(BIN)/pip show --quiet torch 2>/dev/null || $(PIP) $(TORCH))
 	$(PIP) --editable '.$(TRAIN:%=[%])'
 	@touch $@
 

@@ -160,6 +160,7 @@ class Trace:
     outcome: str = ""  # of the run that it was logged from, if it was
     missing: Missing | None = field(default=None, kw_only=True)
     given: dict[str, Json] | None = field(default=None, kw_only=True)  # the arguments that are not `missing`
+    handed_over: bool = field(default=False, kw_only=True)  # whether a user made the request, and a model only the plan
     labels: Mapping[str, Json] = field(default_factory=dict, compare=False, repr=False, kw_only=True)  # the user's own
     is_pinned: bool = field(default=False, compare=False, repr=False, kw_only=True)
     origin: str = field(default="", compare=False, repr=False, kw_only=True)  # its file and line
@@ -176,15 +177,23 @@ class Trace:
         texts = (optional(value, key, str) or "" for key in _TEXTS)
         given = value["given"] if missing and isinstance(value.get("given"), dict) else None
         labels = {key: each for key, each in value.items() if key not in TRACE_KEYS}
-        return cls(request, calls, history, *texts, missing=missing, given=given, labels=labels)
+        handed_over = value.get("handed_over") is True
+        return cls(
+            request, calls, history, *texts, missing=missing, given=given, handed_over=handed_over, labels=labels
+        )
 
     def to_json(self) -> dict[str, Json]:
         history = [turn.to_json() for turn in self.history]
         extras = {"history": history} | {key: getattr(self, key) for key in _TEXTS}
-        extras["missing"] = self.missing and self.missing.to_json()
+        extras |= {"missing": self.missing and self.missing.to_json(), "handed_over": self.handed_over}
         record = {"request": self.request, "calls": [call.to_json() for call in self.calls]}
         given = {} if self.given is None else {"given": self.given}
         return record | {key: value for key, value in extras.items() if value} | given
+
+    @property
+    def is_made_up(self) -> bool:
+        """Says whether a model wrote the request too."""
+        return bool(self.generated_by) and not self.handed_over
 
     def as_marked(self) -> "Trace":
         return self if self.marked is None else replace(self, calls=self.marked, marked=None)

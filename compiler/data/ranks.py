@@ -21,7 +21,8 @@ def rank_of(trace: Trace) -> int:
 
 
 def is_mostly_synthetic(traces: Sequence[Trace]) -> bool:
-    return 2 * sum(bool(each.generated_by) for each in traces) > len(traces)
+    """A fallback's plans do not count, since their requests are as varied as any real ones."""
+    return 2 * sum(each.is_made_up for each in traces) > len(traces)
 
 
 def repeats_by_rank(traces: Sequence[Trace]) -> dict[int, int]:

@@ -63,7 +63,7 @@ class Destination:
 
     def add(self, trace: Trace) -> None:
         answer = trace.answer if trace.outcome in ("", DONE) else ""
-        record = replace(trace, answer=answer, outcome="", generated_by="").to_json()
+        record = replace(trace, answer=answer, outcome="", generated_by="", handed_over=False).to_json()
         try:
             size = self.path.stat().st_size if self.path.exists() else 0
             append_lines(self.path, dump(record) + b"\n")

@@ -11,7 +11,7 @@ from typing import TypeVar
 import msgspec
 
 from agentx.artifacts.errors import InputError
-from agentx.artifacts.records import DONE, Json, Tool, Trace, Turn
+from agentx.artifacts.records import DONE, Json, Tool, Trace, Turn, dump
 from agentx.artifacts.references import decode
 from agentx.artifacts.schemas.validation import CallChecker
 from agentx.datasets.files.documents import read_records
@@ -94,6 +94,7 @@ class Collection:
         filtered = Counter[Path]()
         undone = Counter[Path]()
         marked = Counter[Path]()
+        withdrawn = set[bytes]()
         for origin, traces in self._found:
             for trace in traces:
                 if isinstance(trace, LeftOut):
@@ -111,6 +112,7 @@ class Collection:
                     trace = replace(_renamed(trace, aliases), history=history, missing=missing)
                 if trace.outcome not in ("", DONE) and not self._keeps_undone:
                     undone[origin.source] += 1
+                    withdrawn.update([_start(trace)] if trace.generated_by else [])
                     self._first.setdefault(origin.source, f'{origin.place}: its outcome is "{trace.outcome[:40]}"')
                 elif left_out and any(each and each.name in left_out for each in (*trace.calls, trace.missing)):
                     filtered[origin.source] += 1
@@ -127,7 +129,8 @@ class Collection:
         if marked:
             self._findings.note(f"Traces that are left out since they are marked not to be learnt: {marked.total():,}")
         self._skipped += filtered + undone + marked
-        return kept
+        # A server logs a fallback's plan before its outcome is known, and once more if it has gone wrong.
+        return [each for each in kept if each.outcome or not (withdrawn and _start(each) in withdrawn)]
 
     def with_arguments(self, tools: Sequence[Tool], lacking: set[str]) -> list[Tool]:
         """Gives each tool that is `lacking` a schema the arguments that its calls have."""
@@ -221,3 +224,8 @@ def _schema(arguments: dict[str, set[str]]) -> Json:
     types = {key: list(found - {""}) for key, found in arguments.items()}
     properties = {key: {"type": found[0]} if len(found) == 1 else {} for key, found in types.items()}
     return {"type": "object", "properties": properties}
+
+
+def _start(trace: Trace) -> bytes:
+    """Returns what all the lines of one handed-over request have in common."""
+    return dump([trace.generated_by, trace.request, [[call.name, call.arguments] for call in trace.calls[:1]]])

@@ -69,8 +69,8 @@ class Chat:
         )
         self._executor = Executor(tools, planner.facts.allowed_values, permissions, options.timeout, options.on_step)
         self._facts = planner.facts
-        self._fallback = partial(fallback.plan, planner) if fallback else None
-        threshold = threshold_for(planner, options.min_confidence, fallback)
+        self._fallback = partial(fallback.plan, planner, toolset=toolset) if fallback else None
+        threshold = threshold_for(options.min_confidence, fallback)
         self._policy = Policy(threshold, options.stepwise, options.dry_run, hands_over=bool(fallback))
         self._params = PlanParams(toolset=toolset, keep_history=lasts)
 
@@ -82,10 +82,9 @@ class Chat:
         """Plans, runs and answers. Raises `PlanError` if the model gives no plan, in which case nothing has run."""
         options = self._options
         asked = replace(checked_request(request, self._given, context), history=tuple(self._history))
+        task = Task(self._model, self._executor, self._policy, self._params, fallback=self._fallback)
         try:
-            run, trace = Task(self._model, self._executor, self._policy, self._params, fallback=self._fallback).run(
-                asked
-            )
+            run, trace = task.run(asked)
         except PlanError:
             self._log(Trace(asked.text, (), asked.history, asked.context, outcome="failed"), confidence=0.0)
             raise

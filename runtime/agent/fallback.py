@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 
 from agentx.artifacts import references
 from agentx.artifacts.completions import Completion, model_name
@@ -13,19 +14,22 @@ from agentx.artifacts.errors import InputError
 from agentx.artifacts.json_text import structured
 from agentx.artifacts.links import Sources
 from agentx.artifacts.records import Call, Json, Request, Tool, dump, expect, without_results
-from agentx.artifacts.schemas.validation import CallChecker
 from agentx.runtime.agent.call_log import resolve
 from agentx.runtime.planner.planner import Planner
+from agentx.runtime.planner.toolsets import Toolset
 from agentx.runtime.replies.wording import QUESTION_MARKS
 from agentx.runtime.values.clock import now_in
 
 _log = logging.getLogger("agentx")
 KEY_VARIABLE = "AGENTX_FALLBACK_KEY"
-_THRESHOLD = 0.7  # of confidence, where the build recommends none
+# Calibrated plans from this confidence on are right about nine times in ten. The threshold that a build recommends for
+# asking back can rise as the model learns, and more requests would then leave the device.
+_THRESHOLD = 0.8
 _MAX_CALLS = 40  # of one reply
 _TASK = (
     "Carry out the user's last request by calling tools. Pass only the values that the user has given or that a result "
-    "holds. If a required value is missing, ask for it. If no tool fits, reply in a sentence or two."
+    "holds. If a required value is missing, ask for it, and end with a question mark. If no tool fits, or all is done, "
+    "say so in a sentence or two, and ask nothing."
 )
 
 
@@ -40,12 +44,9 @@ class FallbackPlan:
         return not self.calls and self.text.endswith(QUESTION_MARKS)
 
 
-def threshold_for(planner: Planner, given: float, fallback: "Fallback | None") -> float:
-    """Returns the least confidence to act on. With a fallback, 0 stands for the one that the build recommends."""
-    if given or not fallback:
-        return given
-    training = planner.session.bundle.manifest.training
-    return (training.min_confidence if training else None) or _THRESHOLD
+def threshold_for(given: float, fallback: "Fallback | None") -> float:
+    """Returns the least confidence to act on. With a fallback, 0 stands for the usual one."""
+    return _THRESHOLD if fallback and not given else given
 
 
 class Fallback:
@@ -61,13 +62,14 @@ class Fallback:
         self._timeout = timeout
 
     def plan(
-        self, planner: Planner, request: Request, tools: Sequence[Tool], *, required: bool = False
+        self, planner: Planner, request: Request, toolset: Toolset, *, required: bool = False
     ) -> FallbackPlan | None:
         """Returns the next calls. If the server fails, is slow or breaks a schema, this warns and returns None."""
-        body: dict[str, Json] = {"messages": list(_messages(planner, request)), "tools": list(map(_definition, tools))}
+        tools = list(map(_definition, toolset.tools.values()))
+        body: dict[str, Json] = {"messages": list(_messages(planner, request)), "tools": tools}
         body |= ({"model": self._model} if self._model else {}) | ({"tool_choice": "required"} if required else {})
         try:
-            return self._read(self._complete(body), request, tools)
+            return self._read(self._complete(body), request, toolset)
         except TimeoutError:
             _log.warning("the fallback gave no plan in %g s", self._timeout)
         except InputError as error:
@@ -87,7 +89,7 @@ class Fallback:
         threading.Thread(target=ask, name="agentx-fallback", daemon=True).start()
         return reply.result(self._timeout)
 
-    def _read(self, completion: Completion, request: Request, tools: Sequence[Tool]) -> FallbackPlan:
+    def _read(self, completion: Completion, request: Request, toolset: Toolset) -> FallbackPlan:
         named = completion.functions
         text = completion.text.strip()
         if completion.is_cut_off or len(named) > _MAX_CALLS:
@@ -101,12 +103,18 @@ class Fallback:
         for function in named:
             earlier = len(request.made) + len(calls)
             arguments = expect(structured(function.arguments, "arguments") or {}, dict, "a call's arguments")
-            linked = sources.link(references.decode(arguments, earlier))
-            if (call := Call(function.name, references.encode(linked, earlier))) not in without_results(request.made):
+            linked = sources.link(references.decode(arguments, earlier, partial(_unless_said, request.text)))
+            call = toolset.complete(Call(function.name, references.encode(linked, earlier)))
+            if call not in without_results(request.made):
                 calls.append(call)
-        if fault := CallChecker(tools).fault(calls, len(request.made)):
+        if fault := toolset.checker.fault(calls, len(request.made)):
             raise InputError(fault)
         return FallbackPlan(calls, text, model_name(self._model or completion.model or "fallback"))
+
+
+def _unless_said(request: str, reference: references.Reference) -> Json:
+    """Only a model that was trained on plans writes references. A "$5" that the user has said is a price."""
+    return repr(reference) if repr(reference) in request else reference
 
 
 def _definition(tool: Tool) -> Json:

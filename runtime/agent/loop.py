@@ -137,12 +137,13 @@ class AgentLoop:
         self.generated_by = plan.model
         self._policy = replace(self._policy, stepwise=False)
         self._rounds += 1
-        if plan.is_question:
+        has_acted = any(step.name not in self._read_only for step in self.steps)
+        if plan.is_question and not has_acted:  # or else it is most likely "Anything else?"
             self.asked(plan.text)
         elif plan.calls or self._policy.dry_run:
             self._adopt(plan.calls)
         else:
-            self.action = Answer(may_replan=False) if self.steps else Finish("done", plan.text)
+            self.action = Finish("done", plan.text) if plan.text else Answer(may_replan=False)
 
     def _doubt(self, asking: Finish) -> None:
         self._instead = asking

@@ -42,7 +42,7 @@ class Task:
     policy: Policy
     params: PlanParams
     on_text: Callable[[str], None] | None = None  # gets each answer, then a newline
-    fallback: Callable[[Request, Sequence[Tool]], FallbackPlan | None] | None = None
+    fallback: Callable[[Request], FallbackPlan | None] | None = None
 
     def run(self, request: Request, first: Plan | None = None) -> tuple[Run, Trace]:
         """Returns the run, and the trace to log. Raises `PlanError` only if nothing has run.
@@ -89,7 +89,7 @@ class Task:
         trace = Trace(
             request.text, tuple(calls), request.history, request.context, run.answer, run.generated_by, run.outcome
         )
-        return run, trace if calls else replace(trace, missing=run.missing)
+        return run, replace(trace, missing=None if calls else run.missing, handed_over=bool(run.generated_by))
 
     def _advance(self, loop: AgentLoop) -> Plan | None:
         """Does the loop's next action, and returns the plan if that made one."""
@@ -99,7 +99,7 @@ class Task:
                 _submit(plan, loop)
                 return plan
             case HandOver(request) if self.fallback:
-                loop.handed(self.fallback(request, [each.tool for each in self.executor.tools.values()]))
+                loop.handed(self.fallback(request))
             case Execute(calls):
                 loop.executed(self.executor.execute(calls, loop.call_log))
             case Reconsider(failed):

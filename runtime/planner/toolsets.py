@@ -61,6 +61,11 @@ class Toolset(OfferedTools):
         lacking = [key for key in self.nulls.get(call.name, ()) if key not in call.arguments]
         return Call(call.name, call.arguments | dict.fromkeys(lacking)) if lacking else call
 
+    def without_nulls(self, call: Call) -> Call:
+        """Undoes `complete`."""
+        nulls = self.nulls.get(call.name, ())
+        return replace(call, arguments={k: v for k, v in call.arguments.items() if v is not None or k not in nulls})
+
 
 class Toolsets:
     """Grammars compile in a thread of their own, while the caller loads KV and prefills."""

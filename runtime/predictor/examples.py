@@ -11,7 +11,7 @@ from agentx.artifacts.arrays import Array, Arrays, greatest
 from agentx.artifacts.records import Call, Json, Trace
 from agentx.runtime.predictor.selector import Selection
 
-_CONTEXT = re.compile(rb'"role": ?"system"|"context": ?"')
+_LONG_CONTEXT = re.compile(rb'(?:"role": ?"system", ?"content"|"context"): ?"(?:[^"\\]|\\.){200}')
 _NEIGHBOURS = 16
 _SHARPNESS = 6.0  # of a neighbour's weight in its similarity
 
@@ -39,9 +39,9 @@ class Examples:
         return [replace(each, origin=place) for each, place in zip(traces, origins, strict=True)] if origins else traces
 
     @cached_property
-    def have_context(self) -> bool:
-        """Says whether some example has a context, or a turn of the system."""
-        return bool(_CONTEXT.search(self._arrays["records"].tobytes()))
+    def have_long_context(self) -> bool:
+        """Says whether some example has a context or a turn of the system with more than the time or a line or two."""
+        return bool(_LONG_CONTEXT.search(self._arrays["records"].tobytes()))
 
     def steps(self, index: int) -> list[int]:
         """Returns the labels of an example's tools, in the order of its calls."""

@@ -85,7 +85,7 @@ def main(tools, traces, folder, *flags):
         counted = dict(re.findall(r'^agentx_plans_total{by="(\w+)"} (\d+)', metrics, re.MULTILINE))
         kept = [right for handed, right in outcomes if not handed]
         print(
-            f"build {part} ({minutes:.1f} min, threshold {built.manifest.training.min_confidence}): "
+            f"build {part} ({minutes:.1f} min): "
             f"{1 - len(kept) / len(stream):.1%} of {len(stream)} handed over, "
             f"{sum(kept)} of {len(kept)} kept are right ({sum(kept) / max(1, len(kept)):.1%}), counted {counted}",
             flush=True,

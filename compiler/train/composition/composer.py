@@ -82,7 +82,7 @@ class Composer:
         if conversations:
             makers |= {self._answer: 1.2, self._correction: 1.2, self._carried_over: 0.8, self._agreement: 0.5}
         chosen = random.choices(list(makers), list(makers.values()), k=_rounded(count, random))
-        joins = round(_JOINED_FOR_SYNTHETIC * share * sum(bool(each.generated_by) for each in self._sources))
+        joins = round(_JOINED_FOR_SYNTHETIC * share * sum(each.is_made_up for each in self._sources))
         for maker in (*chosen, *random.choices([self._several, self._repeated], [3, 1], k=joins)):
             made = (maker(random) for _ in range(_TRIES))
             if trace := next((each for each in made if each and not self._checker.fault(each.calls)), None):

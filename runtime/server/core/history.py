@@ -10,7 +10,7 @@ from agentx.runtime.agent.steps import Step
 from agentx.runtime.planner.planner import Planner
 from agentx.runtime.server.core.results import judged, unwrapped
 
-_MAX_UNLEARNT = 400  # characters of system text, past which it only slows and misleads a model that has learnt none
+_MAX_UNLEARNT = 400  # characters of system text, past which it only slows and misleads a model that has learnt little
 
 
 def calls_made(request: str, rounds: Sequence[Sequence[Step]]) -> tuple[Call, ...]:
@@ -32,7 +32,7 @@ def fitted(request: Request, planner: Planner) -> Request:
     """Cuts the history to what the context leaves beside a plan, or to the bundle's own room if that is less."""
     renderer = planner.session.renderer
     is_long = sum(len(turn.content) for turn in request.history if turn.role == "system") > _MAX_UNLEARNT
-    if is_long and planner.session.bundle.manifest.training and not planner.predictors.examples.have_context:
+    if is_long and planner.session.bundle.manifest.training and not planner.predictors.examples.have_long_context:
         request = replace(request, history=tuple(turn for turn in request.history if turn.role != "system"))
     system = renderer.history([turn for turn in request.history if turn.role == "system"])
     lasting = len(renderer.static) + len(planner.input_processor.facts_segment.tokens) + len(system)

@@ -29,7 +29,7 @@ from agentx.runtime.planner.planner import Plan, Planner
 from agentx.runtime.planner.requests import PlanParams
 from agentx.runtime.planner.toolsets import Toolset
 from agentx.runtime.server.core.exchange import InvalidToolsError, Question, Reply
-from agentx.runtime.server.core.hand_over import ask_fallback
+from agentx.runtime.server.core.hand_over import HandedRequest
 from agentx.runtime.server.core.history import fitted
 from agentx.runtime.server.core.pending_plan import PendingPlan
 from agentx.runtime.server.core.plan_store import PlanStore
@@ -50,7 +50,7 @@ class Responder:
     def __init__(self, planner: Planner, policy: ServerPolicy) -> None:
         self.planner = planner
         self.policy = policy
-        self.min_confidence = threshold_for(planner, policy.min_confidence, policy.fallback)
+        self.min_confidence = threshold_for(policy.min_confidence, policy.fallback)
         self.answerer = Answerer(planner)
         self.arbiter = self.answerer.arbiter  # which is made now, so that no request waits for it
         self.schemas = Memo[OutputSchema](_MAX_SCHEMAS)
@@ -113,7 +113,7 @@ class _Turn:
                     if plans[used - 1].closing and plans[used - 1].start == len(self._question.steps):
                         raise PlanError(f"the model's call of {steps[0].name} cannot be made: {steps[0].error}")
                     loop.executed(steps)
-                case MakePlan() | HandOver() if used < len(plans):
+                case MakePlan() | HandOver() as due if used < len(plans) and _takes(due, plans[used]):
                     self._submit(plans[used], loop)
                     used += 1
                 case _ if used < len(plans):  # an earlier reply went on to that plan
@@ -123,9 +123,11 @@ class _Turn:
                         plans.clear()
                         used = 0
                     yield from self._hand_over(loop, plans)
-                case Finish("done", answer) if loop.generated_by and not loop.steps:
-                    return self._decline(answer)
+                case Finish("done", answer) if loop.generated_by and not (self._must_call and loop.steps):
+                    return self._pass_on(loop.request, answer)
                 case Finish(outcome, answer, missing) if outcome != "done":
+                    if first := next((plan for plan in plans if plan.generated_by), None):
+                        self._handed(loop).record(first.calls, first.generated_by, outcome)
                     self._decline(answer)
                     self._reply.missing = missing
                     is_report = self._must_call and outcome != "unsure"  # the user must answer a question first
@@ -137,9 +139,9 @@ class _Turn:
 
     def _hand_over(self, loop: AgentLoop, plans: list[PendingPlan]) -> _Resumable[None]:
         question = self._question
-        if question.single and loop.steps:
+        if loop.steps and (question.single or plans[-1].closing):
             return loop.handed(FallbackPlan((), "", loop.generated_by))
-        plan = yield partial(ask_fallback, self._responder.policy, self._planner, self._asked, loop.request)
+        plan = yield self._handed(loop).ask
         if not loop.steps:
             self._reply.route = "fallback" if plan else "fallback_failed"
         if plan and plan.calls:
@@ -147,6 +149,19 @@ class _Turn:
         loop.handed(plan)
         self._reply.generated_by = loop.generated_by
         return None
+
+    def _handed(self, loop: AgentLoop) -> HandedRequest:
+        toolset = self._toolset(self._question.tools, self._question.required)
+        return HandedRequest(self._responder.policy, self._planner, toolset, self._asked, loop.request)
+
+    def _pass_on(self, request: Request, answer: str) -> None:
+        """Replies with the fallback's words, unless a reply has been written. The model here fits them to a schema."""
+        if self._reply.text:
+            return
+        if self._schema:
+            self._answer(request.with_note(answer), may_replan=False)
+        else:
+            self._say(answer)
 
     def _submit(self, plan: PendingPlan, loop: AgentLoop) -> None:
         """Gives the loop a plan. One that the client has begun, or that only closes the request, is never in doubt."""
@@ -328,6 +343,10 @@ class _Turn:
         self._reply.prompt_tokens += len(loaded.tokens)
         self._reply.cached_tokens += loaded.cached
         self._reply.output_tokens += output_tokens
+
+
+def _takes(action: MakePlan | HandOver, plan: PendingPlan) -> bool:
+    return bool(plan.generated_by) or isinstance(action, MakePlan)
 
 
 def _has_failure(steps: Sequence[Step]) -> bool:
