@@ -56,6 +56,10 @@ class Signature:
         """Returns all that decides how plans write a call."""
         return frozenset(self.properties), self.required, self.open
 
+    def is_within(self, other: "Signature") -> bool:
+        """Says whether it has the other's shape, but for some optional arguments that it may lack."""
+        return self.shape[0] <= other.shape[0] and self.shape[1:] == other.shape[1:]
+
     @property
     def defaults(self) -> dict[str, Json]:
         schemas = self.properties.items()

@@ -57,6 +57,8 @@ class Terminal:
             return self._show(run)
 
     def _show(self, run: Run) -> int:
+        if run.generated_by and not self._as_json:
+            complain("", f"  (handed over to {run.generated_by})")
         if self._as_json:
             print_json(run.to_json())
         elif run.outcome == "planned":

@@ -35,7 +35,7 @@ def serve(
 ) -> None:
     """Serve a bundle to OpenAI, Anthropic and Ollama clients, and change over when it is updated."""
     from agentx.cli.loading import planner_of
-    from agentx.runtime.agent.fallback import Fallback
+    from agentx.runtime.agent.fallback import open_fallback
     from agentx.runtime.agent.tools.log import append
     from agentx.runtime.server.app import make_app
     from agentx.runtime.server.core.policy import ServerPolicy
@@ -48,7 +48,7 @@ def serve(
     if log and fallback is None:
         raise InputError("--log keeps the plans of the fallback, so it needs --fallback")
     guard = Guard(api_key, allow_origin or ())
-    larger = None if fallback is None else Fallback(fallback, fallback_model, fallback_timeout)
+    larger = open_fallback(fallback, fallback_model, fallback_timeout)
     policy = ServerPolicy(min_confidence=min_confidence, fallback=larger, log=log, samples_plans=sample_plans)
     if log:
         append(log, None)

@@ -11,7 +11,7 @@ from pathlib import Path
 from agentx.artifacts.errors import AgentxError, InputError, PlanError
 from agentx.artifacts.records import Call, Trace, Turn
 from agentx.artifacts.turns import assistant_turn
-from agentx.runtime.agent.fallback import Fallback, threshold_for
+from agentx.runtime.agent.fallback import open_fallback, threshold_for
 from agentx.runtime.agent.loop import Policy
 from agentx.runtime.agent.shared import SharedModel
 from agentx.runtime.agent.steps import Run, Step
@@ -56,8 +56,7 @@ class Chat:
         self._lasts = lasts
         self._given = checked_turns(history)  # which alone counts towards a request's limit, unlike the tools' results
         self._history = list(self._given)
-        url = options.fallback
-        fallback = None if url is None else Fallback(url, options.fallback_model, options.fallback_timeout)
+        fallback = open_fallback(options.fallback, options.fallback_model, options.fallback_timeout)
         with model.turn() as planner:
             bundle = planner.session.bundle
             free = planner.session.engine.capabilities.context - len(planner.session.renderer.static)

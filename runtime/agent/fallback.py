@@ -112,6 +112,12 @@ class Fallback:
         return FallbackPlan(calls, text, model_name(self._model or completion.model or "fallback"))
 
 
+def open_fallback(url: str | None, model: str | None, timeout: float) -> Fallback | None:
+    if url is None and model is not None:
+        raise InputError("--fallback-model names a model of the fallback, so it needs --fallback")
+    return None if url is None else Fallback(url, model, timeout)
+
+
 def _unless_said(request: str, reference: references.Reference) -> Json:
     """Only a model that was trained on plans writes references. A "$5" that the user has said is a price."""
     return repr(reference) if repr(reference) in request else reference

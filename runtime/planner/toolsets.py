@@ -188,15 +188,21 @@ class Toolsets:
     def _known_alias(self, tool: Tool) -> ToolAlias | None:
         """Returns the alias that the bundle has for a tool with these arguments, or else the one that was learnt."""
         for known, fragment in filter(None, [self._stored.get(tool.name), self._learnt.get(tool.name)]):
-            if tool is known or Signature.of(tool).shape == Signature.of(known).shape:
+            if tool is known:
                 return fragment.alias
+            if (signature := Signature.of(tool)).is_within(Signature.of(known)):
+                keys = {key: word for key, word in fragment.alias.keys.items() if key in signature.properties}
+                return msgspec.structs.replace(fragment.alias, keys=keys)
         return None
 
     def _groundings_of(self, tool: Tool) -> Mapping[Path, Grounding]:
-        """A tool keeps the bundle's groundings for as long as it keeps its arguments."""
+        """A tool keeps the bundle's groundings for as long as it has no other arguments."""
         found = self._groundings.get(tool.name, {})
         known = self._stored.get(tool.name) or self._learnt.get(tool.name)
-        return found if found and known and Signature.of(tool).shape == Signature.of(known[0]).shape else {}
+        if not (found and known and (signature := Signature.of(tool)).is_within(whole := Signature.of(known[0]))):
+            return {}
+        dropped = whole.properties.keys() - signature.properties.keys()
+        return {path: each for path, each in found.items() if path[0] not in dropped}
 
     def _withheld(self, offered: Collection[str]) -> dict[str, Tool]:
         return {name: tool for name, (tool, _) in self._learnt.items() if name not in offered}

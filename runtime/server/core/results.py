@@ -50,6 +50,7 @@ _FAILED_TYPES = ("errortext", "errorjson", "executiondenied", "toolerror")  # th
 _MESSAGES = ("error", "errortext", "errormessage", "errors", "message", "msg", "detail", "reason", "speech", "plain")
 # Beside these keys, a wrapper's value is the whole result.
 _ENVELOPE = {"type", "iserror", "meta", "resulttype", "jsonrpc", "toolname", "toolcallid", "tooluseid", "annotations"}
+_PRINTED_OBJECT = re.compile(r"<\w+ \w+=.*>", re.DOTALL)
 _PRINTED_MCP = re.compile(r"(CallToolResult\()?(meta=.{0,500}?)?(content=\[(\]|\w+\(type=)|\[TextContent\(type=)")
 _PRINTED_TEXT = re.compile(r"""TextContent\(type='text', text=('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")""")
 
@@ -115,8 +116,10 @@ def _opened(value: Json) -> list[Json]:
     if not isinstance(value, dict):
         return []
     fields = {bare_key(key): item for key, item in value.items()}
-    if fields.get("responsetype") == "action_done" and not any(parts_at(value, ".data.failed")):  # Home Assistant's
-        return [next(iter(parts_at(value, ".speech.plain.speech")), None) or fields.get("speechslots")]
+    speech = next(iter(parts_at(value, ".speech.plain.speech")), None)  # in Home Assistant's envelope
+    is_told = fields.get("responsetype") == "action_done" or (fields.get("responsetype") == "query_answer" and speech)
+    if is_told and not any(parts_at(value, ".data.failed")):
+        return [speech or fields.get("speechslots")]
     own = {key for key in fields.keys() - _ENVELOPE if not (key == "id" and "jsonrpc" in fields)}
     is_marked = bool(fields.keys() & (_ENVELOPE - {"type", "meta", "annotations"}))
     if "structuredcontent" in own and fields["structuredcontent"] is not None and not fields.get("iserror"):
@@ -178,4 +181,13 @@ def _is_failure(value: Json, step: Step, *, reads: bool) -> bool:
 def _message(value: Json) -> Json:
     """Returns the parts of a failure that tell its cause."""
     fields = {bare_key(key): item for key, item in value.items()} if isinstance(value, dict) else {}
-    return [_message(fields[key]) for key in _MESSAGES if fields.get(key) and fields[key] is not True] or value
+    targets = parts_at(value, ".data.failed") if "responsetype" in fields else []
+    if names := [name for part in targets for name in _names(part)]:
+        return names
+    told = [fields[key] for key in _MESSAGES if fields.get(key) and fields[key] is not True]
+    worded = [each for each in told if not (isinstance(each, str) and _PRINTED_OBJECT.fullmatch(each))]
+    return list(map(_message, worded or told)) or value
+
+
+def _names(targets: Json) -> list[Json]:
+    return [each.get("name") for each in targets if isinstance(each, dict)] if isinstance(targets, list) else []

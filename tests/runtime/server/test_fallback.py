@@ -225,6 +225,14 @@ def test_a_fallback_brings_a_threshold_unless_one_is_given():
     assert [threshold_for(*each) for each in [(0, None), (0, fallback), (0.2, fallback)]] == [0, 0.8, 0.2]
 
 
+def test_the_command_says_that_it_has_handed_over(agentx, bundle, web, save):
+    module = save("house.py", "def light_on(room: str): ...\n")
+    url, _ = web(in_turn(completion(LIGHT), completion(text="It is on.")))
+    ran = agentx("run", bundle, UNSURE, "--module", module, "--fallback", url, "--min-confidence", ALWAYS)
+    assert (ran.status, ran.out) == (0, "It is on.\n") and "handed over to large" in ran.err
+
+
 def test_bad_options_are_refused_at_the_start(agentx, bundle):
     assert "--fallback must be an http" in agentx("serve", bundle, "--fallback", "large").err
     assert "needs --fallback" in agentx("serve", bundle, "--log", "log.jsonl").err
+    assert "needs --fallback" in agentx("serve", bundle, "--fallback-model", "large").err
