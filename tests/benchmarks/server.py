@@ -1,6 +1,7 @@
 """Times the server. Usage: python tests/benchmarks/server.py MODE BUNDLE TRACES [TOOLS], or load FOLDER [N]
 
-overhead  `agentx serve` in each protocol, against `plan` in this process, interleaved
+overhead  `agentx serve` in each protocol, against `plan` in this process, interleaved. With `kept` in place of
+          TOOLS, connections stay open, as the official clients' do
 grammar   the share of a request's time that goes to waiting for its grammar, and to using it
 names     plans whose names no trace has, with and without a list of 150 such names (for the demo's tools)
 strange   plans with TOOLS, which the bundle was not built for
@@ -67,7 +68,7 @@ def bodies(request, tools):
     }
 
 
-def overhead(folder, traces):
+def overhead(folder, traces, connections="new"):
     """Bodies are sent as they are, since a client's own checks of the tools' types take milliseconds.
 
     Each protocol has its own server, which would otherwise draft from the plan that it has just made.
@@ -76,6 +77,7 @@ def overhead(folder, traces):
     tools = planner.session.bundle.tools
     with ExitStack() as stack:
         ports = {route: urlsplit(stack.enter_context(served(folder))).port for route in bodies("", tools)}
+        opened_to = {route: stack.enter_context(closing(HTTPConnection("127.0.0.1", ports[route]))) for route in ports}
         for number, trace in enumerate([tests[-1], *tests[:100]]):
             sent = {route: json.dumps(body).encode() for route, body in bodies(trace.request, tools).items()}
             sides, seconds = ["plan", *sent], {}
@@ -84,9 +86,10 @@ def overhead(folder, traces):
                 if side == "plan":
                     outcome = attempt(planning(planner), trace)
                 else:
-                    with closing(HTTPConnection("127.0.0.1", ports[side])) as http:
-                        http.request("POST", side, sent[side])
-                        json.load(http.getresponse())
+                    opened_to[side].request("POST", side, sent[side])
+                    json.load(opened_to[side].getresponse())
+                    if connections != "kept":
+                        opened_to[side].close()
                 seconds[side] = perf_counter() - began
                 sleep(0.03)  # the engine's threads spin on for a moment, which would slow the next process
             if number and outcome.plan and outcome.plan.calls:  # or else the server goes on to answer in words
