@@ -99,7 +99,7 @@ class Redactor:
         found.sort(key=lambda each: -len(each.text))
         variants = re.compile("|".join(f"({_variants(each)})" for each in found), re.IGNORECASE)
         blanked = _rewritten(spoken, lambda text: variants.sub("0", text))
-        rest = dump(replace(blanked, generated_by="", outcome="").to_json(), sort=True)
+        rest = dump(replace(blanked, generated_by="", outcome="", handed_over=False).to_json(), sort=True)
 
         def replacement(match: re.Match[str]) -> str:
             each = found[(match.lastindex or 1) - 1]
