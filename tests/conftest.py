@@ -4,10 +4,8 @@ import shutil
 import sys
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import product
 from pathlib import Path
-from threading import Thread
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -27,6 +25,7 @@ from agentx.runtime import load
 from agentx.runtime.engines import ENGINES, open_model
 from agentx.runtime.engines.base import Model
 from agentx.runtime.planner.loading import open_planner
+from loopback import answering
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=80, suppress_health_check=list(HealthCheck)
@@ -248,30 +247,7 @@ def refused(agentx):
 def web():
     """Starts an HTTP server on loopback. `answer` takes a path and a JSON body, and gives a status and a JSON body."""
     with ExitStack() as stack:
-
-        def start(answer):
-            asked = []
-
-            class Handler(BaseHTTPRequestHandler):
-                def do_POST(self):
-                    body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
-                    asked.append((self.path, self.headers, body))
-                    status, reply = answer(self.path, body)
-                    self.send_response(status)
-                    self.end_headers()
-                    self.wfile.write(json.dumps(reply).encode())
-
-                do_GET = do_POST
-
-                def log_message(self, *_):
-                    pass
-
-            server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
-            Thread(target=server.serve_forever, args=(0.02,)).start()
-            stack.callback(server.shutdown)
-            return f"http://127.0.0.1:{server.server_port}", asked
-
-        yield start
+        yield lambda answer: stack.enter_context(answering(answer))
 
 
 @pytest.fixture

@@ -58,7 +58,8 @@ class Signature:
 
     def is_within(self, other: "Signature") -> bool:
         """Says whether it has the other's shape, but for some optional arguments that it may lack."""
-        return self.shape[0] <= other.shape[0] and self.shape[1:] == other.shape[1:]
+        has_no_others = self.properties.keys() <= other.properties.keys()
+        return has_no_others and (self.required, self.open) == (other.required, other.open)
 
     @property
     def defaults(self) -> dict[str, Json]:

@@ -9,10 +9,7 @@ import json
 import re
 import subprocess
 import sys
-import threading
-from contextlib import contextmanager
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from time import perf_counter
 
@@ -24,31 +21,17 @@ from agentx.compiler.data.comparison import is_right
 from agentx.datasets.workload import read_traces
 
 sys.path.append(str(Path(__file__).parents[1] / "support"))
+from loopback import answering
 from serving import offered, served
 
 FIRST, PARTS = 100, 3
 
 
-@contextmanager
-def stand_in(current):
-    """Serves the plan of the last trace in the list."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
-            calls = [{"function": {"name": call.name, "arguments": call.arguments}} for call in current[-1].calls]
-            message = {"tool_calls": calls, "content": None if calls else "No tool does that."}
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(json.dumps({"model": "stand-in", "choices": [{"message": message}]}).encode())
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/v1"
-        server.shutdown()
+def completion(trace):
+    """Returns the stand-in's reply, which has the trace's own plan."""
+    calls = [{"function": {"name": call.name, "arguments": call.arguments}} for call in trace.calls]
+    message = {"tool_calls": calls, "content": None if calls else "No tool does that."}
+    return 200, {"model": "stand-in", "choices": [{"message": message}]}
 
 
 def ask(url, trace, tools):
@@ -79,7 +62,8 @@ def main(tools, traces, folder, *flags):
             subprocess.run(build, stdout=report, stderr=report, check=True)
         minutes, built = (perf_counter() - began) / 60, Bundle(bundle)
         stream = read_traces([Path(traces)], built.tools)[FIRST + part * size :][:size]
-        with stand_in(current) as fallback, served(bundle, "--fallback", fallback, "--log", log) as url:
+        stand_in = answering(lambda *_: completion(current[-1]))
+        with stand_in as (fallback, _), served(bundle, "--fallback", fallback, "--log", log) as url:
             outcomes = [current.append(trace) or ask(url, trace, built.tools) for trace in stream]
             metrics = requests.get(f"{url.removesuffix('/v1')}/metrics").text
         counted = dict(re.findall(r'^agentx_plans_total{by="(\w+)"} (\d+)', metrics, re.MULTILINE))

@@ -140,10 +140,11 @@ class _Writer:
         return _event("message_start", message=self.whole(Reply()) | {"stop_reason": None})
 
     def text(self, text: str) -> bytes:
-        start = _event("content_block_start", index=0, content_block={"type": "text", "text": ""})
-        data = b"" if self._is_speaking else start
+        delta = _event("content_block_delta", index=0, delta={"type": "text_delta", "text": text})
+        if self._is_speaking:
+            return delta
         self._is_speaking = True
-        return data + _event("content_block_delta", index=0, delta={"type": "text_delta", "text": text})
+        return _event("content_block_start", index=0, content_block={"type": "text", "text": ""}) + delta
 
     def ending(self, reply: Reply) -> bytes:
         data = self.text(reply.refusal) if reply.refusal else b""
